@@ -1,0 +1,1 @@
+"""Denoise images without ever seeing a clean one."""

@@ -1,0 +1,3 @@
+"""Empirical Bayes estimators on plain samples."""
+
+__all__: list[str] = []

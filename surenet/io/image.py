@@ -1,0 +1,80 @@
+"""What a reader returns and what a writer is asked for, whatever the format."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from surenet.io.lazy import LazyArray
+
+
+@dataclass
+class Image:
+    """One array to denoise, in the file's own values and type.
+
+    ``axes`` has one of tifffile's letters for each dimension, or is None if the file does not say.
+    ``mask`` has the data's shape and is True where a pixel must stay unchanged.
+
+    Keys of ``calibration`` that mean the same in every format: ``spacing``, ``units`` and
+    ``origin`` (each by axis letter), ``frame_interval`` (in ``units["T"]``), ``channel_names``
+    and ``dpi`` (x, y).
+    """
+
+    data: np.ndarray | LazyArray
+    axes: str | None = None
+    name: str = ""
+    calibration: dict[str, Any] = field(default_factory=dict)
+    mask: np.ndarray | None = None
+
+
+@dataclass
+class ImageFile:
+    """The images of a file, and what a writer needs to carry its metadata over.
+
+    ``exif``, ``icc`` and ``xmp`` can move between formats. ``native`` is understood only by the
+    writer of the same format, and ``native_names`` says in words what any other writer loses.
+    """
+
+    path: Path
+    format: str
+    images: list[Image]
+    warnings: list[str] = field(default_factory=list)
+    exif: bytes | None = field(default=None, repr=False)
+    icc: bytes | None = field(default=None, repr=False)
+    xmp: bytes | None = field(default=None, repr=False)
+    native: Any = field(default=None, repr=False)
+    native_names: list[str] = field(default_factory=list, repr=False)
+
+
+@dataclass
+class Job:
+    """One file to write: an image of each of ``dtypes`` for each image of ``like``.
+
+    ``native`` is the source's own if the formats agree, and otherwise None. The writer adds to
+    ``dropped`` the name of whatever it leaves out.
+    """
+
+    like: ImageFile
+    dtypes: list[np.dtype]
+    history: str
+    native: Any
+    dropped: list[str] = field(default_factory=list)
+
+    def drop_all_but(self, *kept: str) -> None:
+        """Name as dropped each calibration key, and each of exif, icc and xmp, not in ``kept``."""
+        for key, name in (("exif", "EXIF"), ("icc", "ICC profile"), ("xmp", "XMP")):
+            if getattr(self.like, key) and key not in kept:
+                self.dropped.append(name)
+        for image in self.like.images:
+            self.dropped += [
+                {"wcs": "WCS", "dpi": "print resolution"}.get(key, key.replace("_", " "))
+                for key in image.calibration
+                if key not in kept
+            ]
+
+
+class Store(Protocol):
+    """Where a writer takes the blocks of one image, already in the output's type."""
+
+    def __setitem__(self, key: tuple[slice, ...], block: np.ndarray, /) -> None: ...

@@ -1,0 +1,116 @@
+"""PNG: libpng decodes and encodes the pixels, and the other chunks are carried around them."""
+
+import struct
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from surenet.errors import InputError
+from surenet.io.failures import DAMAGED, MAX_WHOLE_BYTES, check_declared
+from surenet.io.image import Image, ImageFile
+
+Chunk = tuple[bytes, bytes]
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+GREY, RGB, PALETTE = 0, 2, 3
+SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, 4: 2, 6: 4}
+DEFLATE_RATIO = 1032  # The most that deflate can compress.
+INCHES_PER_METRE = 1 / 0.0254
+XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
+
+# These describe the old samples, so they are wrong for the new ones.
+STALE = {b"sBIT", b"hIST", b"iDOT"}
+REWRITTEN = {b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"bKGD"}
+NAMES = {
+    **dict.fromkeys((b"tEXt", b"zTXt", b"iTXt"), "PNG text"),
+    **dict.fromkeys((b"gAMA", b"cHRM", b"sRGB", b"cICP"), "PNG gamma and colour space"),
+}
+
+
+@dataclass
+class Native:
+    """The chunks to copy, and the transparent and background colours in the data's values."""
+
+    chunks: list[Chunk]
+    key: np.ndarray | None
+    background: np.ndarray | None
+
+
+def _split(data: bytes) -> list[Chunk]:
+    if not data.startswith(SIGNATURE):
+        raise InputError("not a PNG file; give it the suffix of its real format")
+    chunks: list[Chunk] = []
+    at = len(SIGNATURE)
+    while not chunks or chunks[-1][0] != b"IEND":
+        end = at + 8 + int.from_bytes(data[at : at + 4])
+        if end + 4 > len(data):
+            raise InputError(f"truncated: the file ends before the image does; {DAMAGED}")
+        if zlib.crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+            raise InputError(f"damaged: a checksum is wrong; {DAMAGED}")
+        chunks.append((data[at + 4 : at + 8], data[at + 8 : end]))
+        at = end + 4
+    return chunks
+
+
+def _join(chunks: list[Chunk]) -> bytes:
+    return SIGNATURE + b"".join(
+        len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+        for kind, body in chunks
+    )
+
+
+def read(path: Path) -> ImageFile:
+    chunks = _split(path.read_bytes())
+    found = dict(chunks)
+    width, height, depth, colour = struct.unpack_from(">IIBB", found[b"IHDR"])
+    if b"acTL" in found:
+        raise InputError("animated PNG is not read; save the frames as a TIFF stack")
+    dtype = np.dtype(bool if depth == 1 else np.uint16 if depth == 16 else np.uint8)
+    packed = sum(len(body) for kind, body in chunks if kind == b"IDAT")
+    room = packed * DEFLATE_RATIO * max(1, 8 // depth)
+    check_declared((height, width, SAMPLES[colour]), dtype, room=room, limit=MAX_WHOLE_BYTES)
+
+    # Given a colour key, libpng would add an alpha channel that the file does not have.
+    needed = {b"IHDR", b"IDAT", b"IEND"} | ({b"PLTE", b"tRNS"} if colour == PALETTE else set())
+    data = imagecodecs.png_decode(_join([chunk for chunk in chunks if chunk[0] in needed]))
+    image = Image(data, "YXS"[: data.ndim], path.stem)
+    file = ImageFile(path, "PNG", [image])
+
+    stretch = 255 // (2**depth - 1) if depth < 8 and colour == GREY else 1
+    if stretch > 1:
+        file.warnings.append(f"{depth}-bit grey is expanded to 8 bits, at the same brightness")
+    native = file.native = Native([], None, None)
+    if colour == PALETTE:
+        file.warnings.append("the palette is expanded to RGB, because denoising makes new colours")
+        if b"bKGD" in found:
+            native.background = np.frombuffer(found[b"PLTE"], np.uint8, 3, 3 * found[b"bKGD"][0])
+    elif b"bKGD" in found:
+        native.background = np.frombuffer(found[b"bKGD"], ">u2") * stretch
+    if b"tRNS" in found and colour in (GREY, RGB):
+        native.key = np.frombuffer(found[b"tRNS"], ">u2") * stretch
+        image.mask = np.broadcast_to(_is_key(data, native.key), data.shape).copy()
+        file.native_names.append("transparent colour")
+
+    for kind, body in chunks:
+        if kind == b"eXIf":
+            file.exif = body
+        elif kind == b"iCCP":
+            file.icc = zlib.decompressobj().decompress(body.partition(b"\0")[2][1:], 2**26)
+        elif kind == b"iTXt" and body.startswith(XMP_PREFIX):
+            file.xmp = body.removeprefix(XMP_PREFIX)
+        elif kind not in REWRITTEN | STALE:
+            native.chunks.append((kind, body))
+            if kind == b"pHYs" and body[8] == 1:
+                per_metre = struct.unpack_from(">II", body)
+                image.calibration["dpi"] = [count / INCHES_PER_METRE for count in per_metre]
+            else:
+                file.native_names.append(NAMES.get(kind, f"PNG chunk {kind.decode('latin-1')}"))
+    return file
+
+
+def _is_key(data: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Where (Y, X) or (Y, X, 3) data have the transparent colour, as (Y, X) or (Y, X, 1)."""
+    return data == key[0] if data.ndim == 2 else (data == key).all(axis=-1, keepdims=True)

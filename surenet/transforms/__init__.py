@@ -1,0 +1,6 @@
+"""Wavelet transforms and the colour rotation, on tensors of shape (batch, channel, *space)."""
+
+from surenet.transforms.color import from_opponent, to_opponent
+from surenet.transforms.wavelets import Decimated, Stationary, Transform, make_transform
+
+__all__ = ["Decimated", "Stationary", "Transform", "from_opponent", "make_transform", "to_opponent"]

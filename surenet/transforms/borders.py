@@ -1,0 +1,30 @@
+"""Mirrored borders, and the local mean that is built on them."""
+
+import torch
+from torch import Tensor
+
+
+def mirror(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Extend one axis as ``c b a | a b c | c b a``, by any amount."""
+    size = x.shape[axis]
+    if before == after == 0:
+        return x
+    if max(before, after) <= size:
+        head, tail = x.narrow(axis, 0, before), x.narrow(axis, size - after, after)
+        return torch.cat([head.flip(axis), x, tail.flip(axis)], axis)
+    index = torch.arange(-before, size + after, device=x.device) % (2 * size)
+    return x.index_select(axis, torch.minimum(index, 2 * size - 1 - index))
+
+
+def local_mean(x: Tensor, ndim: int, radius: int = 1, step: int = 1) -> Tensor:
+    """The mean of ``2 radius + 1`` samples, ``step`` apart, along each of the last ``ndim`` axes.
+
+    The filter is symmetric and the border mirrored, so with ``step`` 1 it keeps the sum of ``x``.
+    """
+    for axis in range(-ndim, 0):
+        size = x.shape[axis]
+        wide = mirror(x, axis, radius * step, radius * step)
+        x = wide.narrow(axis, 0, size) + wide.narrow(axis, step, size)
+        for tap in range(2, 2 * radius + 1):
+            x += wide.narrow(axis, tap * step, size)
+    return x / (2 * radius + 1) ** ndim

@@ -1,0 +1,225 @@
+"""Decimated and stationary wavelet transforms of any size, over the last one to three axes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from surenet.errors import InputError
+from surenet.transforms import filters
+from surenet.transforms.borders import mirror
+
+
+@dataclass(frozen=True)
+class Transform(ABC):
+    """A separable wavelet transform with mirrored borders.
+
+    The filters have unit norm, so white noise has the same variance in every subband as in the
+    pixels. Levels run from fine to coarse. The ``2**ndim - 1`` detail subbands of a level are in
+    binary order, with a 1 for each high-pass axis: in 2-D, PyWavelets' "ad", "da", "dd".
+    """
+
+    wavelet: str
+    levels: int
+    ndim: int = 2
+    kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        filters.orthogonal_taps(self.wavelet)
+        if not isinstance(self.levels, int) or not 1 <= self.levels <= 8:
+            raise InputError(f"levels must be a whole number from 1 to 8, not {self.levels!r}")
+        if self.ndim not in (1, 2, 3):
+            raise InputError(f"a transform spans 1 to 3 axes, not {self.ndim!r}")
+
+    @property
+    def bank(self) -> tuple[filters.Taps, filters.Taps]:
+        return filters.orthogonal_taps(self.wavelet)
+
+    @property
+    def orientations(self) -> int:
+        return 2**self.ndim - 1
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away an input can change an output, through one coefficient."""
+        return (len(self.bank[0]) - 1) * (2**self.levels - 1)
+
+    @property
+    @abstractmethod
+    def period(self) -> int:
+        """The smallest shift of the input that only shifts the subbands."""
+
+    def analyse(self, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each level's low-pass (batch, channel, *space) and details (.., orientation, *space)."""
+        lows, details = [], []
+        x = self._extend(x)
+        for level in range(self.levels):
+            bands = [x]
+            for axis in range(-self.ndim, 0):
+                bands = [half for band in bands for half in self._split(band, axis, level)]
+            x = bands[0]
+            lows.append(x)
+            details.append(torch.stack(bands[1:], -self.ndim - 1))
+        return lows, details
+
+    def synthesise(self, low: Tensor, details: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+        """The image of spatial ``shape`` that has this coarsest low-pass and these details."""
+        for level in reversed(range(self.levels)):
+            finer = details[level - 1].shape if level else self._extended_shape(shape)
+            bands = [low, *details[level].unbind(-self.ndim - 1)]
+            for axis in range(-1, -self.ndim - 1, -1):
+                pairs = zip(bands[::2], bands[1::2], strict=True)
+                bands = [self._merge(*pair, axis, level, finer[axis]) for pair in pairs]
+            (low,) = bands
+        return self.interior(low)
+
+    def interior(self, band: Tensor) -> Tensor:
+        """A subband without the margin that was mirrored around the image."""
+        return band
+
+    def spacing(self, level: int) -> int:
+        """The distance in samples between a level's coefficients whose noise is independent."""
+        return 1
+
+    def power_responses(self, frequencies: Tensor) -> Tensor:
+        """``|H(f)|^2`` of each level's low-pass and high-pass along one axis, (levels, 2, f).
+
+        Frequencies are in radians a pixel. Each response has mean 1 over a whole period.
+        """
+        taps = torch.tensor(self.bank, dtype=torch.float64)
+        phases = torch.arange(taps.shape[1])[:, None] * frequencies.double()
+        responses, carried = [], torch.ones(len(frequencies), dtype=torch.float64)
+        for level in range(self.levels):
+            angle = phases * 2**level
+            responses.append(carried * ((taps @ angle.cos()) ** 2 + (taps @ angle.sin()) ** 2))
+            carried = responses[-1][0]
+        return torch.stack(responses)
+
+    def self_weights(self, shape: Sequence[int]) -> list[Tensor]:
+        """The diagonal of analysis after synthesis: for each level, (orientation, *space).
+
+        A pointwise shrinker ``t`` has divergence ``sum(weight * t'(coefficient))`` in the image.
+        The weights are 1 in an orthonormal transform, less in a redundant one, and bent at borders.
+        """
+        weights = []
+        for level in range(self.levels):
+            line = replace(self, levels=level + 1, ndim=1)
+            factors = [line._coarsest_self_weights(size) for size in shape]
+            weights.append(separable_bands(factors)[1:])
+        return weights
+
+    def _coarsest_self_weights(self, size: int) -> Tensor:
+        impulses = torch.eye(size, dtype=torch.float64)[:, None]
+        lows, details = self.analyse(impulses)
+        with torch.enable_grad():
+            bands = lows[-1].requires_grad_(), details[-1].requires_grad_()
+            image = self.synthesise(lows[-1], details, (size,))
+            rows = torch.autograd.grad(image, bands, impulses)
+        products = [(band.detach() * row).sum(0) for band, row in zip(bands, rows, strict=True)]
+        return torch.stack([product.flatten() for product in products])
+
+    def _extend(self, x: Tensor) -> Tensor:
+        return x
+
+    def _extended_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return shape
+
+    @abstractmethod
+    def _split(self, x: Tensor, axis: int, level: int) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
+    def _merge(self, low: Tensor, high: Tensor, axis: int, level: int, size: int) -> Tensor: ...
+
+
+class Decimated(Transform):
+    """The decimated transform: the coefficients of PyWavelets' ``wavedecn(mode="symmetric")``."""
+
+    kind = "dwt"
+
+    @property
+    def period(self) -> int:
+        return 2**self.levels
+
+    def _split(self, x: Tensor, axis: int, level: int) -> tuple[Tensor, Tensor]:
+        return filters.split(x, self.bank, axis)
+
+    def _merge(self, low: Tensor, high: Tensor, axis: int, level: int, size: int) -> Tensor:
+        return filters.merge(low, high, self.bank, axis, size)
+
+
+class Stationary(Transform):
+    """The undecimated transform of the image with a mirrored margin of ``reach`` pixels.
+
+    All subbands have one shape and are centred on the pixels, so a parent lies over its child.
+    """
+
+    kind = "swt"
+
+    @property
+    def period(self) -> int:
+        return 1
+
+    def spacing(self, level: int) -> int:
+        return 2**level
+
+    def interior(self, band: Tensor) -> Tensor:
+        return band[(..., *[slice(self.reach, -self.reach)] * self.ndim)]
+
+    def synthesise_subband(self, band: Tensor, level: int, orientation: int) -> Tensor:
+        """``synthesise`` with every other subband zero, at a fraction of the cost."""
+        for axis in range(-self.ndim, 0):
+            high = (orientation + 1) >> (-axis - 1) & 1
+            for finer in range(level, -1, -1):
+                band = self._spread(band, self.bank[high if finer == level else 0], axis, finer)
+        return self.interior(band)
+
+    def _extend(self, x: Tensor) -> Tensor:
+        for axis in range(-self.ndim, 0):
+            x = mirror(x, axis, self.reach, self.reach)
+        return x
+
+    def _extended_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return [size + 2 * self.reach for size in shape]
+
+    def _halves(self, level: int) -> tuple[int, int]:
+        span = (len(self.bank[0]) - 1) * 2**level
+        return span // 2, span - span // 2
+
+    def _split(self, x: Tensor, axis: int, level: int) -> tuple[Tensor, Tensor]:
+        wide = mirror(x, axis, *self._halves(level))
+        low, high = (filters.correlate(wide, taps, axis, 2**level) for taps in self.bank)
+        return low, high
+
+    def _spread(self, band: Tensor, taps: filters.Taps, axis: int, level: int) -> Tensor:
+        after, before = self._halves(level)
+        halved = [tap / 2 for tap in reversed(taps)]
+        return filters.correlate(mirror(band, axis, before, after), halved, axis, 2**level)
+
+    def _merge(self, low: Tensor, high: Tensor, axis: int, level: int, size: int) -> Tensor:
+        smooth = self._spread(low, self.bank[0], axis, level)
+        return smooth.add_(self._spread(high, self.bank[1], axis, level))
+
+
+def separable_bands(factors: Sequence[Tensor]) -> Tensor:
+    """All products of one (low, high) row from each axis: (2, n) each to (2**ndim, *n)."""
+
+    def extend(bands: Tensor, factor: Tensor) -> Tensor:
+        return torch.einsum("b...,kn->bk...n", bands, factor).flatten(0, 1)
+
+    return reduce(extend, factors)
+
+
+def make_transform(
+    kind: str, wavelet: str | None = None, levels: int | None = None, ndim: int = 2
+) -> Transform:
+    """``"swt"`` (Haar by default) or ``"dwt"`` (sym8 by default), of four levels by default."""
+    levels = 4 if levels is None else levels
+    if kind == "swt":
+        return Stationary("haar" if wavelet is None else wavelet, levels, ndim)
+    if kind == "dwt":
+        return Decimated("sym8" if wavelet is None else wavelet, levels, ndim)
+    raise InputError(f"unknown transform {kind!r}; use 'swt' or 'dwt'")

@@ -11,10 +11,30 @@ from pathlib import Path
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path with the same name, and move it to ``path`` if the block succeeds.
 
-    The scratch folder lies beside the target, because a rename is atomic only within a file system.
+    The block may make a file or a folder there. The scratch folder lies beside the target, because
+    a rename is atomic only within a file system.
     """
     target = Path(path)
     with tempfile.TemporaryDirectory(prefix=".surenet-", dir=target.parent) as folder:
         scratch = Path(folder) / target.name
         yield scratch
-        os.replace(scratch, target)
+        if not scratch.is_dir():
+            # A network file system may report a full disk only now.
+            with scratch.open("r+b") as stream:
+                os.fsync(stream.fileno())
+            os.replace(scratch, target)
+        elif target.is_dir():
+            _replace_folder(scratch, target)
+        else:
+            os.replace(scratch, target)
+
+
+def _replace_folder(new: Path, target: Path) -> None:
+    """No rename replaces a folder that has files, so the old one steps aside until it is done."""
+    old = new.with_name("old" if new.name != "old" else "older")
+    try:
+        os.replace(target, old)
+        os.replace(new, target)
+    finally:
+        if not os.path.lexists(target):
+            os.replace(old, target)

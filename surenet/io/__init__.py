@@ -4,14 +4,19 @@ from surenet.io.formats import can_store, find_images, is_image, split_suffix
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
 from surenet.io.reader import read
+from surenet.io.sink import Sink
+from surenet.io.writer import create, write
 
 __all__ = [
     "Image",
     "ImageFile",
     "LazyArray",
+    "Sink",
     "can_store",
+    "create",
     "find_images",
     "is_image",
     "read",
     "split_suffix",
+    "write",
 ]

@@ -1,5 +1,6 @@
 """Turning whatever goes wrong inside a format's library into one line."""
 
+import errno
 import logging
 import math
 import warnings
@@ -17,6 +18,9 @@ MAX_BYTES = 2**44
 MAX_WHOLE_BYTES = 2**33
 """The largest piece that must be decoded at once, such as a PNG or one Zarr chunk: 8 GiB."""
 
+DEFLATE_RATIO = 1032
+"""The most that deflate can compress."""
+
 DAMAGED = "copy or export the file again"
 
 # Without a handler, Python prints these libraries' remarks on standard error.
@@ -25,20 +29,30 @@ for _library in ("tifffile", "imagecodecs", "PIL"):
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Report any failure in the block as an InputError that names the file."""
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before any InputError from the block."""
     try:
         yield
     except InputError as error:
-        if str(error).startswith(f"{path}: "):
+        if str(error).startswith((f"{path}: ", f"{path.absolute()}: ")):
             raise
         raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report any failure in the block as an InputError that names the file."""
+    try:
+        with naming(path):
+            yield
+    except (InputError, MemoryError):
+        raise
     except PermissionError as error:
         raise InputError(f"{path}: permission denied; make the file readable") from error
-    except MemoryError:
-        raise
     # Parsers fail on damaged bytes with every kind of exception.
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         cause = " ".join(str(error).split())[:160] or type(error).__name__
         raise InputError(f"{path}: not a readable {kind} file ({cause}); {DAMAGED}") from error
 

@@ -16,6 +16,7 @@ PathLike = str | os.PathLike[str]
 
 INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
 NUMBERS = (*INTEGERS, "float16", "float32", "float64")
+OME_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,8 @@ class Format:
 FORMATS = (
     Format("PNG", (".png",), ("uint8", "uint16")),
     Format("JPEG", (".jpg", ".jpeg"), ("uint8",)),
-    Format(
-        "TIFF",
-        (".tif", ".tiff", ".btf", ".tf8", ".ome.tif", ".ome.tiff", ".ome.btf"),
-        NUMBERS,
-        several_images=True,
-    ),
+    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), NUMBERS, several_images=True),
+    Format("TIFF", (".ome.tif", ".ome.tiff", ".ome.btf"), OME_TYPES, several_images=True),
     Format("NPY", (".npy",), NUMBERS),
     Format(
         "FITS",
@@ -68,7 +65,7 @@ FORMATS = (
         ("int8", "int16", "uint16", "float16", "float32"),
         library="mrcfile",
     ),
-    Format("Zarr", (".zarr", ".ome.zarr"), NUMBERS, library="zarr"),
+    Format("Zarr", (".zarr", ".ome.zarr"), NUMBERS, several_images=True, library="zarr"),
 )
 
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}

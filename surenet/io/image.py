@@ -52,7 +52,7 @@ class Job:
     """One file to write: an image of each of ``dtypes`` for each image of ``like``.
 
     ``native`` is the source's own if the formats agree, and otherwise None. The writer adds to
-    ``dropped`` the name of whatever it leaves out.
+    ``dropped`` the name of whatever it leaves out, and to ``warnings`` any other change.
     """
 
     like: ImageFile
@@ -60,9 +60,10 @@ class Job:
     history: str
     native: Any
     dropped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def drop_all_but(self, *kept: str) -> None:
-        """Name as dropped each calibration key, and each of exif, icc and xmp, not in ``kept``."""
+        """Name as dropped the calibration keys, and exif, icc, xmp and axes, not in ``kept``."""
         for key, name in (("exif", "EXIF"), ("icc", "ICC profile"), ("xmp", "XMP")):
             if getattr(self.like, key) and key not in kept:
                 self.dropped.append(name)
@@ -72,6 +73,8 @@ class Job:
                 for key in image.calibration
                 if key not in kept
             ]
+            if "axes" not in kept and image.axes not in (None, "X", "YX"):
+                self.dropped.append(f"axis names ({image.axes})")
 
 
 class Store(Protocol):

@@ -2,41 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surenet.io.boxes import Box, as_box, box_shape
 from surenet.io.failures import reading
 
 LAZY_BYTES = 2**28
-"""Images larger than this are neither read nor written whole."""
-
-Box = tuple[slice, ...]
-"""A slice with explicit start and stop, and step 1, for every axis."""
+"""A file whose images are larger than this is neither read nor written whole."""
 
 
-def as_box(key: Any, shape: tuple[int, ...]) -> Box:
-    """Complete an index of step-1 slices, with at most one Ellipsis, to a box within ``shape``."""
-    parts = list(key) if isinstance(key, tuple) else [key]
-    if Ellipsis not in parts:
-        parts.append(Ellipsis)
-    at = parts.index(Ellipsis)
-    parts[at : at + 1] = [slice(None)] * (len(shape) - len(parts) + 1)
-    if len(parts) != len(shape) or any(
-        not isinstance(part, slice) or part.step not in (None, 1) for part in parts
-    ):
-        raise IndexError(f"expected at most {len(shape)} slices with step 1, not {key!r}")
-    bounds = (part.indices(length) for part, length in zip(parts, shape, strict=True))
-    return tuple(slice(start, max(start, stop)) for start, stop, _ in bounds)
-
-
-def box_shape(box: Box) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in box)
-
-
-def is_large(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    return math.prod(shape) * dtype.itemsize > LAZY_BYTES
+def are_large(arrays: Iterable[Any]) -> bool:
+    """Whether the arrays of one file are, together, too large to keep in memory."""
+    return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays) > LAZY_BYTES
 
 
 class LazyArray(ABC):
@@ -66,7 +47,8 @@ class LazyArray(ABC):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
 
-    def loaded_if_small(self) -> "np.ndarray | LazyArray":
-        if is_large(self.shape, self.dtype):
-            return self
-        return self.read(as_box(..., self.shape)).astype(self.dtype, copy=False)
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """What tells a file from an earlier one of the same name, for use in the key of a cache."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns

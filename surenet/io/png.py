@@ -2,6 +2,8 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +11,15 @@ import imagecodecs
 import numpy as np
 
 from surenet.errors import InputError
-from surenet.io.failures import DAMAGED, MAX_WHOLE_BYTES, check_declared
-from surenet.io.image import Image, ImageFile
+from surenet.io.failures import DAMAGED, DEFLATE_RATIO, MAX_WHOLE_BYTES, check_declared
+from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.picture import canvas
 
 Chunk = tuple[bytes, bytes]
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, PALETTE = 0, 2, 3
 SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, 4: 2, 6: 4}
-DEFLATE_RATIO = 1032  # The most that deflate can compress.
 INCHES_PER_METRE = 1 / 0.0254
 XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
 
@@ -101,16 +103,56 @@ def read(path: Path) -> ImageFile:
             file.icc = zlib.decompressobj().decompress(body.partition(b"\0")[2][1:], 2**26)
         elif kind == b"iTXt" and body.startswith(XMP_PREFIX):
             file.xmp = body.removeprefix(XMP_PREFIX)
+        elif kind == b"pHYs" and body[8] == 1:
+            per_metre = struct.unpack_from(">II", body)
+            image.calibration["dpi"] = [count / INCHES_PER_METRE for count in per_metre]
         elif kind not in REWRITTEN | STALE:
             native.chunks.append((kind, body))
-            if kind == b"pHYs" and body[8] == 1:
-                per_metre = struct.unpack_from(">II", body)
-                image.calibration["dpi"] = [count / INCHES_PER_METRE for count in per_metre]
-            else:
-                file.native_names.append(NAMES.get(kind, f"PNG chunk {kind.decode('latin-1')}"))
+            file.native_names.append(NAMES.get(kind, f"PNG chunk {kind.decode('latin-1')}"))
     return file
 
 
 def _is_key(data: np.ndarray, key: np.ndarray) -> np.ndarray:
     """Where (Y, X) or (Y, X, 3) data have the transparent colour, as (Y, X) or (Y, X, 1)."""
     return data == key[0] if data.ndim == 2 else (data == key).all(axis=-1, keepdims=True)
+
+
+@contextmanager
+def create(path: Path, job: Job) -> Iterator[list[Store]]:
+    (image,), (dtype,) = job.like.images, job.dtypes
+    store, picture = canvas(image, dtype, "PNG", {"S": (2, 3, 4)})
+    job.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
+    if (image.data.dtype, dtype) == (np.uint8, np.uint16):
+        job.warnings.append("8-bit values are not rescaled, so the 16-bit PNG will look dark")
+    yield [store]
+
+    chunks = _portable_chunks(job)
+    native = job.native or Native([], None, None)
+    chunks += native.chunks
+    top = np.iinfo(dtype).max
+    if native.background is not None:
+        chunks.append((b"bKGD", np.minimum(native.background, top).astype(">u2").tobytes()))
+    if native.key is not None and image.mask is not None:
+        key = np.minimum(native.key, top)
+        chunks.append((b"tRNS", key.astype(">u2").tobytes()))
+        # An opaque pixel that lands on the key would vanish, so it moves by one level.
+        collides = _is_key(picture, key) & ~image.mask
+        picture[collides] = np.broadcast_to(key ^ 1, picture.shape)[collides]
+    header, *pixels = _split(bytes(imagecodecs.png_encode(np.ascontiguousarray(picture))))
+    path.write_bytes(_join([header, *chunks, *pixels]))
+
+
+def _portable_chunks(job: Job) -> list[Chunk]:
+    like, chunks = job.like, []
+    if like.icc:
+        chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(like.icc)))
+    if like.exif:
+        chunks.append((b"eXIf", like.exif))
+    if like.xmp:
+        chunks.append((b"iTXt", XMP_PREFIX + like.xmp))
+    if dpi := like.images[0].calibration.get("dpi"):
+        per_metre = (min(round(count * INCHES_PER_METRE), 2**31 - 1) for count in dpi)
+        chunks.append((b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+    if job.history:
+        chunks.append((b"iTXt", b"History\0\0\0\0\0" + job.history.encode()))
+    return chunks

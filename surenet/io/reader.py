@@ -6,6 +6,7 @@ from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
 from surenet.io.formats import PathLike, format_of, is_image
 from surenet.io.image import ImageFile
+from surenet.io.lazy import LazyArray, are_large
 
 
 def read(path: PathLike) -> ImageFile:
@@ -19,4 +20,9 @@ def read(path: PathLike) -> ImageFile:
     format = format_of(path)
     module = format.module(path)
     with reading(path, format.name), quiet():
-        return module.read(path)
+        file: ImageFile = module.read(path)
+        if not are_large(image.data for image in file.images):
+            for image in file.images:
+                if isinstance(image.data, LazyArray):
+                    image.data = image.data[...]
+    return file

@@ -1,0 +1,295 @@
+"""FITS, through astropy. Science images are replaced, and other extensions copied byte for byte."""
+
+import gzip
+import io
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from surenet.errors import InputError
+from surenet.io.boxes import Box, as_box, box_shape, cover, pieces, slab_shape
+from surenet.io.failures import DAMAGED, MAX_BYTES, MAX_WHOLE_BYTES, check_declared, quiet, reading
+from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.lazy import LazyArray, file_stamp
+from surenet.io.raw import RawStore, read_box, stage
+from surenet.io.spill import SPILL
+
+BLOCK = 2880
+STORED = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+# FITS stores these types as their twins of the other signedness, shifted by BZERO.
+SHIFTED = {"int8": -(2**7), "uint16": 2**15, "uint32": 2**31, "uint64": 2**63}
+ERROR_WORDS = re.compile(r"ERR(OR)?S?|I?VAR(IANCE)?|INVVAR|SIG(MA)?|UNC(ERT\w*)?|STAT|STD(DEV)?|"
+                         r"RMS|NOISE|WHT|WEIGHTS?|WGT")  # fmt: skip
+OTHER_WORDS = re.compile(r"DQ|QUAL(ITY)?|MASK|MSK|FLAGS?|BPM|CON|CTX|CONTEXT|EXP(OSURE|MAP)|"
+                         r"COVERAGE|SEGMAP|PSF|WAVE(LENGTH)?|THUMB(NAIL)?|PREVIEW")  # fmt: skip
+LETTERS = {"STOKES": "C", "RGB": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
+
+
+def _open(path: Path) -> fits.HDUList:
+    return fits.open(path, do_not_scale_image_data=True, lazy_load_hdus=False)
+
+
+def _flip_sign_bit(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Shift integers by half their range into the twin type, exactly."""
+    bits = values.view(f"u{dtype.itemsize}")
+    return (bits ^ bits.dtype.type(1 << 8 * dtype.itemsize - 1)).view(dtype)
+
+
+class FitsArray(LazyArray):
+    """One image extension in physical values: BZERO and BSCALE applied, and BLANK as NaN."""
+
+    def __init__(self, path: Path, index: int, hdu: Any) -> None:
+        header = hdu.header
+        self.index, self.stamp = index, file_stamp(path)
+        self.offset = hdu.fileinfo()["datLoc"]
+        self.tile = tuple(map(int, hdu.tile_shape)) if isinstance(hdu, fits.CompImageHDU) else None
+        self.gzipped = hdu.fileinfo()["file"].compression is not None
+        self.stored = dtype = np.dtype(STORED[header["BITPIX"]])
+        self.zero, self.scale = header.get("BZERO", 0), header.get("BSCALE", 1)
+        self.blank = header.get("BLANK") if dtype.kind != "f" else None
+        if (self.zero, self.scale, self.blank) != (0, 1, None):
+            twin = np.dtype(f"{'i' if dtype.kind == 'u' else 'u'}{dtype.itemsize}")
+            shifted = (self.zero, self.scale, self.blank) == (SHIFTED.get(twin.name), 1, None)
+            dtype = twin if shifted and dtype.kind != "f" else np.result_type(dtype, np.float32)
+        super().__init__(path, "FITS", hdu.shape, dtype)
+
+    def read(self, box: Box) -> np.ndarray:
+        stored = self._read_stored(box)
+        if self.dtype.kind != "f":
+            return stored if self.dtype == stored.dtype else _flip_sign_bit(stored, self.dtype)
+        if (self.zero, self.scale) == (0, 1):
+            values = stored.astype(self.dtype, copy=False)
+        else:
+            values = stored.astype(np.float64) * self.scale + self.zero
+        if self.blank is not None:
+            values[stored == self.blank] = np.nan
+        return values
+
+    def _read_stored(self, box: Box) -> np.ndarray:
+        if self.tile is None:
+            with (gzip.open if self.gzipped else open)(self.path, "rb") as stream:
+                return read_box(stream, self.offset, self.shape, self.stored, box)  # type: ignore[arg-type]
+        if box_shape(box) == self.shape:
+            return self._decode(self.shape, (0,) * self.ndim)
+        # Tiles are usually single rows, so many are decoded together and kept.
+        slab = slab_shape(self.shape)
+        band = [-(-most // side) * side for most, side in zip(slab, self.tile, strict=True)]
+        block = np.empty(box_shape(box), self.stored.newbyteorder("="))
+        for at, inner, outer in pieces(box, band):
+            key = self.path, self.stamp, self.index, at
+            block[outer] = SPILL.read(key, partial(self._decode, band, at), inner)
+        return block
+
+    def _decode(self, band: Any, at: tuple[int, ...]) -> np.ndarray:
+        key = tuple(slice(i * side, (i + 1) * side) for i, side in zip(at, band, strict=True))
+        with quiet(), _open(self.path) as hdus:
+            values = hdus[self.index].section[as_box(key, self.shape)]
+            return np.array(values, self.stored.newbyteorder("="))
+
+
+def read(path: Path) -> ImageFile:
+    with _open(path) as hdus:
+        planes = {
+            index: hdu
+            for index, hdu in enumerate(hdus)
+            if hdu.is_image and hdu.shape and 0 not in hdu.shape
+        }
+        arrays = {index: FitsArray(path, index, hdu) for index, hdu in planes.items()}
+        for array in arrays.values():
+            limit = MAX_WHOLE_BYTES if array.gzipped else MAX_BYTES
+            check_declared(array.shape, array.dtype, limit=limit)
+            if array.tile:
+                check_declared(array.tile, array.dtype, limit=MAX_WHOLE_BYTES)
+                _check_tile_count(path, array)
+        _check_complete(hdus[-1])
+        science = _science(planes)
+        if not science:
+            raise InputError("it has no science image, only tables or masks; give an image file")
+
+        file = ImageFile(path, "FITS", [], native=science, native_names=["FITS header cards"])
+        for index in science:
+            array, header = arrays[index], planes[index].header
+            # A gzip stream cannot be entered in the middle, so it is decoded once, whole.
+            data = array[...] if array.gzipped else array
+            file.images.append(Image(data, _axes(header), _name(hdus, index), _calibration(header)))
+        for index, hdu in enumerate(hdus):
+            if index in science or not (index in planes or hdu.size):
+                continue
+            name = _name(hdus, index)
+            file.native_names.append(f"extension {name}")
+            if index in planes and _is_named(hdu, ERROR_WORDS):
+                file.warnings.append(
+                    f"the error plane {name} is copied unchanged, and no longer describes the "
+                    "denoised data"
+                )
+    return file
+
+
+def _check_complete(last: Any) -> None:
+    """astropy stops without an error where a file is cut short."""
+    place = last.fileinfo()
+    stream, end = place["file"], place["datLoc"] + place["datSpan"]
+    # Some writers leave out the padding of the last block.
+    size = place["datSpan"] - BLOCK + 1 if isinstance(last, fits.CompImageHDU) else last.size
+    stream.seek(place["datLoc"] + size - 1)
+    complete = stream.read(1)
+    stream.seek(end)
+    following = stream.read(8)
+    if not complete or (following and following[:8] == b"XTENSION"[: len(following)]):
+        raise InputError(f"truncated: a header declares more than the file holds; {DAMAGED}")
+
+
+def _check_tile_count(path: Path, array: FitsArray) -> None:
+    tiles = math.prod(-(-n // side) for n, side in zip(array.shape, array.tile or (), strict=True))
+    if tiles > fits.getval(path, "NAXIS2", array.index, disable_image_compression=True):
+        raise InputError(f"a header declares more tiles than the file holds; {DAMAGED}")
+
+
+def _is_named(hdu: Any, words: re.Pattern[str]) -> bool:
+    label = f"{hdu.name} {hdu.header.get('HDUCLAS2', '')}".upper()
+    return any(words.fullmatch(word) for word in re.findall("[A-Z]+", label))
+
+
+def _science(planes: dict[int, Any]) -> list[int]:
+    """Extensions named SCI if there are any, and otherwise all that are not named as helpers."""
+    return [index for index, hdu in planes.items() if hdu.name in ("SCI", "SCIENCE")] or [
+        index
+        for index, hdu in planes.items()
+        if not _is_named(hdu, ERROR_WORDS) and not _is_named(hdu, OTHER_WORDS)
+    ]
+
+
+def _name(hdus: fits.HDUList, index: int) -> str:
+    hdu = hdus[index]
+    return f"{hdu.name},{hdu.ver}" if "EXTVER" in hdu.header else hdu.name or str(index)
+
+
+def _axes(header: fits.Header) -> str:
+    axes = "YX"[-header["NAXIS"] :]
+    for number in range(3, header["NAXIS"] + 1):
+        # Spectral planes are ordered and alike, as those of a volume are.
+        letter = LETTERS.get(str(header.get(f"CTYPE{number}", "")).strip().upper(), "Z")
+        axes = ("Q" if letter in axes else letter) + axes
+    return axes
+
+
+def _calibration(header: fits.Header) -> dict[str, Any]:
+    keyword = re.compile(r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC)\d_\d|RADESYS|EQUINOX")
+    wcs = {
+        key: header[key]
+        for key in header
+        if keyword.fullmatch(key) and isinstance(header[key], str | int | float)
+    }
+    found = {"wcs": wcs, "value_unit": str(header.get("BUNIT") or "")}
+    return {key: value for key, value in found.items() if value}
+
+
+@contextmanager
+def create(path: Path, job: Job) -> Iterator[list[Store]]:
+    tiled, gzipped = (path.suffix.lower() == suffix for suffix in (".fz", ".gz"))
+    if job.native is None:
+        job.drop_all_but()
+    stores = [
+        stage(path, job, image.data.shape, dtype)
+        for image, dtype in zip(job.like.images, job.dtypes, strict=True)
+    ]
+    yield list(stores)
+
+    with quiet(), gzip.open(path, "wb", 6) if gzipped else path.open("wb") as stream:
+        if job.native is None:
+            for index, (image, store) in enumerate(zip(job.like.images, stores, strict=True)):
+                header = (fits.ImageHDU() if index else fits.PrimaryHDU()).header
+                if len(stores) > 1:
+                    header["EXTNAME"], header["EXTVER"] = "SCI", index + 1
+                    header["OBJECT"] = _ascii(image.name)
+                _write_image(stream, _stamped(header, job), store, tiled)
+            return
+        replaced = dict(zip(job.native, stores, strict=True))
+        with reading(job.like.path, "FITS"):
+            hdus = _open(job.like.path)
+        with hdus:
+            for index, hdu in enumerate(hdus):
+                if index in replaced:
+                    _write_image(stream, _stamped(hdu.header, job), replaced[index], tiled)
+                elif index == 0 and not hdu.size:
+                    stream.write(_stamped(hdu.header, job).tostring().encode())
+                else:
+                    _copy(hdu, stream)
+
+
+def _ascii(text: str) -> str:
+    """Headers hold only printable ASCII; the rest is kept as escapes."""
+    return text.encode("unicode_escape").decode()
+
+
+def _stamped(header: fits.Header, job: Job) -> fits.Header:
+    header = header.copy()
+    for key in ("CHECKSUM", "DATASUM"):
+        if key in header:
+            del header[key]
+            job.dropped.append("checksums of the changed extensions")
+    if job.history:
+        header.add_history(_ascii(job.history))
+    return header
+
+
+def _copy(hdu: Any, stream: Any) -> None:
+    place = hdu.fileinfo()
+    place["file"].seek(place["hdrLoc"])
+    size = place["datLoc"] + place["datSpan"] - place["hdrLoc"]
+    for start in range(0, size, 2**24):
+        count = min(2**24, size - start)
+        stream.write(bytes(place["file"].read(count) or b"").ljust(count, b"\0"))
+
+
+def _write_image(
+    stream: Any, header: fits.Header, store: np.ndarray | RawStore, tiled: bool
+) -> None:
+    for key in ("BZERO", "BSCALE", "BLANK"):
+        header.remove(key, ignore_missing=True, remove_all=True)
+    for key, extreme in (("DATAMIN", np.fmin), ("DATAMAX", np.fmax)):
+        if key in header:
+            value = extreme.reduce([extreme.reduce(store[box], None) for box in cover(store.shape)])
+            if np.isfinite(value):
+                header[key] = value.item()
+    if tiled:
+        _write_tiled(stream, header, np.asarray(store))
+        return
+
+    if stream.tell() and "SIMPLE" in header:
+        # An image that was compressed from a primary array remembers having been one.
+        header = fits.ImageHDU(np.broadcast_to(np.uint8(0), store.shape), header).header
+    dtype = store.dtype
+    bitpix = 8 * dtype.itemsize * (-1 if dtype.kind == "f" else 1)
+    header["BITPIX"], header["NAXIS"] = bitpix, store.ndim
+    for number, length in enumerate(reversed(store.shape), 1):
+        header.set(f"NAXIS{number}", length, after=f"NAXIS{number - 1 or ''}")
+    if dtype.name in SHIFTED:
+        header["BSCALE"], header["BZERO"] = 1, SHIFTED[dtype.name]
+    stream.write(header.tostring().encode())
+    stored = np.dtype(STORED[bitpix])
+    for box in cover(store.shape):
+        values = store[box]
+        if dtype.name in SHIFTED:
+            values = _flip_sign_bit(values, stored.newbyteorder("="))
+        stream.write(values.astype(stored).tobytes())
+    stream.write(bytes(-stream.tell() % BLOCK))
+
+
+def _write_tiled(stream: Any, header: fits.Header, data: np.ndarray) -> None:
+    # astropy's default would quantise floats, and so add noise of its own.
+    rice = data.dtype.kind != "f" and data.dtype.itemsize <= 4
+    hdu = fits.CompImageHDU(
+        data, header, compression_type="RICE_1" if rice else "GZIP_2", quantize_level=0
+    )
+    buffer = io.BytesIO()
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(buffer, output_verify="ignore")
+    # A compressed image is always an extension, so a file that starts with one needs the primary.
+    stream.write(buffer.getbuffer()[BLOCK if stream.tell() else 0 :])

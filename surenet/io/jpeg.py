@@ -1,0 +1,87 @@
+"""JPEG, through Pillow. Pixels stay as stored, and the EXIF orientation goes with them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from surenet.errors import InputError
+from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
+from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.picture import canvas
+
+QUALITY = 97
+MAX_SIDE = 65500
+MAX_SEGMENT = 65533
+PIXELS_PER_BYTE = 8 * 64  # A block of 8 x 8 pixels takes at least one bit.
+EXIF_PREFIX = b"Exif\0\0"
+XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+# Segments that Pillow writes afresh, and the index of further pictures, which are not copied.
+NOT_COPIED = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", EXIF_PREFIX, XMP_PREFIX, b"MPF\0")
+NAMES = {"COM": "JPEG comment", "APP13": "IPTC"}
+COMMENT = 0xFE
+
+
+def read(path: Path) -> ImageFile:
+    # PIL.Image.open would refuse large photographs by a limit of its own.
+    with JpegImageFile(path) as source:
+        shape = source.height, source.width, len(source.getbands())
+        room = path.stat().st_size * PIXELS_PER_BYTE * shape[2]
+        check_declared(shape, np.dtype(np.uint8), room=room, limit=MAX_WHOLE_BYTES)
+        axes = {"L": "YX", "RGB": "YXS", "CMYK": "YXC"}[source.mode]
+        image = Image(np.array(source), axes, path.stem)
+        info, segments = source.info, source.applist
+    if info.get("jfif_unit") in (1, 2):
+        image.calibration["dpi"] = [float(count) for count in info["dpi"]]
+    file = ImageFile(
+        path,
+        "JPEG",
+        [image],
+        ["JPEG is lossy and has reshaped the noise; a lossless original denoises better"],
+        exif=info.get("exif", b"").removeprefix(EXIF_PREFIX) or None,
+        icc=info.get("icc_profile"),
+        xmp=info.get("xmp"),
+        native=[],
+    )
+    if "mp" in info:
+        file.warnings.append("only the main picture is read; previews and gain maps are left out")
+    for name, body in segments:
+        if not body.startswith(NOT_COPIED):
+            marker = COMMENT if name == "COM" else 0xE0 + int(name.removeprefix("APP"))
+            file.native.append((marker, body))
+            file.native_names.append(NAMES.get(name, f"JPEG segment {name}"))
+    if source.mode == "CMYK":
+        file.native_names.append("the channels' meaning as CMYK")
+    return file
+
+
+@contextmanager
+def create(path: Path, job: Job) -> Iterator[list[Store]]:
+    like, (image,) = job.like, job.like.images
+    samples: dict[str, tuple[int, ...]] = {"S": (3,), "C": (4,) if like.format == "JPEG" else ()}
+    store, picture = canvas(image, job.dtypes[0], "JPEG", samples)
+    if max(picture.shape) > MAX_SIDE:
+        raise InputError(f"JPEG holds at most {MAX_SIDE} pixels a side; write a .tif")
+    options: dict[str, Any] = {"icc_profile": like.icc}
+    if like.exif and len(EXIF_PREFIX + like.exif) <= MAX_SEGMENT:
+        options["exif"] = EXIF_PREFIX + like.exif
+    if like.xmp and len(XMP_PREFIX + like.xmp) <= MAX_SEGMENT:
+        options["xmp"] = like.xmp
+    if max(image.calibration.get("dpi", [np.inf])) < 2**16:
+        options["dpi"] = tuple(image.calibration["dpi"])
+    job.drop_all_but("axes", "icc", *options)
+    segments = list(job.native or [])
+    if job.history:
+        segments.insert(0, (COMMENT, job.history.encode()[:MAX_SEGMENT]))
+    options["extra"] = b"".join(
+        bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body for marker, body in segments
+    )
+    yield [store]
+
+    mode = "L" if picture.ndim == 2 else "RGB" if picture.shape[2] == 3 else "CMYK"
+    encoded = PIL.Image.frombytes(mode, picture.shape[1::-1], picture.tobytes())
+    encoded.save(path, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)

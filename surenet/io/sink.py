@@ -1,0 +1,67 @@
+"""From computed values to stored ones: round, limit, then cast."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from surenet.errors import InputError
+from surenet.io.boxes import as_box, box_shape, cover
+from surenet.io.image import Image, Store
+
+# Denoising overshoots at saturated edges. Up to this share of the type's range, that is expected.
+OVERSHOOT = 0.25
+
+
+class Sink:
+    """Takes the blocks of one image, ``sink[slices] = block``, in any order and from any thread."""
+
+    def __init__(self, name: str, store: Store, like: Image, dtype: np.dtype) -> None:
+        self.shape = like.data.shape
+        self.dtype = dtype
+        self.missing = math.prod(self.shape)
+        self.limited = 0
+        """How many values lay outside the type's range by more than the expected overshoot."""
+        self._name = name
+        self._store = store
+        self._lock = threading.Lock()
+        source = like.data.dtype
+        fits = dtype.kind in "iu" and np.can_cast(source, dtype)
+        self._slack = OVERSHOOT * 256.0**source.itemsize if fits else 0
+
+    def __setitem__(self, key: Any, block: np.ndarray) -> None:
+        box = as_box(key, self.shape)
+        block = np.broadcast_to(block, box_shape(box))
+        if block.size == 0:
+            return
+        stored = np.empty(block.shape, self.dtype)
+        with self._lock:
+            # Slab by slab, because a whole image in float64 would be the peak of memory.
+            for part in cover(block.shape):
+                stored[part] = self._in_range(block[part])
+            self._store[box] = stored
+            self.missing -= block.size
+
+    def _in_range(self, values: np.ndarray) -> np.ndarray:
+        if np.can_cast(values.dtype, self.dtype):
+            return values
+        if self.dtype.kind == "f":
+            top = float(np.finfo(self.dtype).max)
+            over = np.isfinite(values) & (np.abs(values, dtype=np.float64) > top)
+            self.limited += int(over.sum())
+            return np.where(over, np.copysign(top, values, dtype=np.float64), values)
+
+        low: float = np.iinfo(self.dtype).min
+        high: float = np.iinfo(self.dtype).max
+        if values.dtype.kind == "f":
+            if not np.isfinite(values).all():
+                raise InputError(
+                    f"{self._name}: {self.dtype} cannot hold the image's NaN or infinite values; "
+                    "use --dtype float32, in a format such as TIFF"
+                )
+            values = np.rint(values, dtype=np.float64)
+            if float(high) > high:  # The top of a 64-bit type rounds up, and would wrap.
+                high = math.nextafter(high, 0)
+        self.limited += int(((values < low - self._slack) | (values > high + self._slack)).sum())
+        return np.clip(values, low, high)

@@ -1,0 +1,85 @@
+"""EXIF in TIFF, where it is part of the first page and of directories that the page points to."""
+
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+import tifffile
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+from surenet.io.tiff.series import Tag
+from surenet.io.tiff.tags import ASCII, ORIENTATION
+
+EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
+TEXTS = (271, 272, 306, 315, 33432)  # Make, model, date, artist and copyright.
+SHORT, LONG, LONG8 = 3, 4, 16
+
+Directories = dict[int, dict[int, Any]]
+
+
+def _directories(exif: PIL.Image.Exif) -> Directories:
+    found = {code: dict(exif.get_ifd(code)) for code in (EXIF, GPS) if code in exif}
+    if INTEROPERABILITY in found.get(EXIF, ()):
+        found[EXIF][INTEROPERABILITY] = exif.get_ifd(INTEROPERABILITY)
+    return {code: directory for code, directory in found.items() if directory}
+
+
+def extract(path: Path, page: Any) -> bytes | None:
+    """The first page's EXIF, in the form that JPEG and PNG embed."""
+    exif = PIL.Image.Exif()
+    for code in (*TEXTS, ORIENTATION):
+        value = page.tags.valueof(code)
+        if isinstance(value, str):
+            exif[code] = value.encode()
+        elif code == ORIENTATION and value in range(2, 9):
+            exif[code] = int(value)
+    if EXIF in page.tags or GPS in page.tags:
+        source = PIL.Image.Exif()
+        with path.open("rb") as stream:
+            source.bigtiff = page.parent.is_bigtiff
+            source.endian = page.parent.byteorder
+            source.load_from_fp(stream, page.offset)
+            exif.update(_directories(source))
+    return exif.tobytes().removeprefix(b"Exif\0\0") if exif else None
+
+
+def unpack(data: bytes) -> tuple[list[Tag], Directories]:
+    """Split embedded EXIF into tags for the page, and directories for ``append``."""
+    exif = PIL.Image.Exif()
+    exif.load(data)
+    tags: list[Tag] = [
+        # Pillow decodes text as Latin-1, so this restores its bytes.
+        (code, ASCII, 0, value.encode("latin-1"), True)
+        for code, value in exif.items()
+        if isinstance(value, str) and value
+    ]
+    if exif.get(ORIENTATION) in range(1, 9):
+        tags.append((ORIENTATION, SHORT, 1, exif[ORIENTATION], False))
+    return tags, _directories(exif)
+
+
+def placeholders(directories: Directories, bigtiff: bool) -> list[Tag]:
+    """tifffile refuses pointers to directories, so each takes the unused code before its own."""
+    return [(code - 1, LONG8 if bigtiff else LONG, 1, 0, True) for code in directories]
+
+
+def append(path: Path, directories: Directories) -> None:
+    """Write the directories at the file's end, and turn the placeholders into pointers to them."""
+    with tifffile.TiffFile(path) as tiff:
+        order, big = tiff.byteorder, tiff.is_bigtiff
+        tags = {code: tiff.pages.first.tags[code - 1] for code in directories}
+    # Pillow recognises BigTIFF only by its little-endian header, but takes the order apart.
+    header = b"II+\0\x08\0\0\0" + bytes(8) if big else b"II*\0" + bytes(4)
+    with path.open("r+b") as stream:
+        for code, values in directories.items():
+            directory = ImageFileDirectory_v2(header, b"II" if order == "<" else b"MM", code)
+            directory.update(values)
+            stream.write(bytes(stream.seek(0, os.SEEK_END) % 2))
+            offset = stream.tell()
+            stream.write(directory.tobytes(offset))
+            stream.seek(tags[code].offset)
+            stream.write(struct.pack(order + "H", code))
+            stream.seek(tags[code].valueoffset)
+            stream.write(struct.pack(order + ("Q" if big else "I"), offset))

@@ -1,0 +1,146 @@
+"""OME-XML. A source's document is kept whole, and only what locates the pixels is changed."""
+
+import math
+from typing import Any
+from xml.dom import minidom
+
+import numpy as np
+import tifffile
+
+from surenet.errors import InputError
+from surenet.io import units
+from surenet.io.failures import DAMAGED
+from surenet.io.image import Image
+from surenet.io.tiff.series import Series
+
+MAX_PLANES = 2**22
+
+
+def _find(node: Any, name: str) -> list[Any]:
+    return [child for child in node.childNodes if child.localName == name]
+
+
+def images(xml: str) -> list[Any]:
+    """The Image elements. tifffile lists every declared plane, so an absurd count is refused."""
+    found = _find(minidom.parseString(xml).documentElement, "Image")
+    planes = sum(
+        math.prod(int(_pixels(image).getAttribute(f"Size{letter}")) for letter in "ZCT")
+        for image in found
+    )
+    if planes > MAX_PLANES:
+        raise InputError(
+            f"the header declares {planes:,} planes, over the limit of {MAX_PLANES:,}; {DAMAGED}"
+        )
+    return found
+
+
+def _pixels(image: Any) -> Any:
+    return _find(image, "Pixels")[0]
+
+
+def describes(image: Any, series: Any) -> bool:
+    sizes = [int(_pixels(image).getAttribute(f"Size{letter}")) for letter in "YX"]
+    page = series.keyframe
+    return image.getAttribute("Name") == series.name and sizes == [
+        page.imagelength,
+        page.imagewidth,
+    ]
+
+
+def calibration(image: Any) -> dict[str, Any]:
+    value = _pixels(image).getAttribute
+    spacing = {axis: float(size) for axis in "ZYX" if (size := value(f"PhysicalSize{axis}"))}
+    named = {axis: value(f"PhysicalSize{axis}Unit") or "µm" for axis in spacing}
+    found: dict[str, Any] = {"spacing": spacing, "units": named}
+    if interval := float(value("TimeIncrement") or 0):
+        found["frame_interval"] = interval
+        named["T"] = value("TimeIncrementUnit") or "s"
+    names = [channel.getAttribute("Name") for channel in _find(_pixels(image), "Channel")]
+    if any(names):
+        found["channel_names"] = names
+    return {key: entry for key, entry in found.items() if entry}
+
+
+def rewrite(xml: str, all_series: list[Series], dtypes: list[np.dtype]) -> bytes:
+    """Point the document at series written one after another, with these types."""
+    root: Any = minidom.parseString(xml).documentElement
+    if root.hasAttribute("UUID"):  # It names the source file.
+        root.removeAttribute("UUID")
+    unused = dict(enumerate(_find(root, "Image")))
+    first = 0
+    for series, dtype in zip(all_series, dtypes, strict=True):
+        count = math.prod(series.shape) // math.prod(series.page_shape)
+        for position, number in enumerate(series.ome_images):
+            places = [{"IFD": first, "PlaneCount": count}]
+            if series.options["metadata"] is not None:
+                places = _planes(series, position, first)
+            _set_pixels(_pixels(unused.pop(number)), dtype, places)
+        first += count
+    for image in unused.values():
+        root.removeChild(image)
+    return root.ownerDocument.toxml("UTF-8")
+
+
+def _planes(series: Series, position: int, first: int) -> list[dict[str, int]]:
+    """One position's pages, listed singly because they need not follow the DimensionOrder."""
+    leading = series.shape[: -len(series.page_shape)]
+    places = []
+    for page, index in enumerate(np.ndindex(leading), first):
+        at = dict(zip(series.axes, index, strict=False))
+        if at.pop("R", 0) == position:
+            places.append({"IFD": page, "PlaneCount": 1} | {f"First{k}": v for k, v in at.items()})
+    return places
+
+
+def _set_pixels(pixels: Any, dtype: np.dtype, places: list[dict[str, int]]) -> None:
+    name = {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name)
+    if pixels.getAttribute("Type") != name and pixels.hasAttribute("SignificantBits"):
+        pixels.removeAttribute("SignificantBits")
+    pixels.setAttribute("Type", name)
+    for old in _find(pixels, "TiffData"):
+        pixels.removeChild(old)
+    tag = f"{pixels.prefix}:TiffData" if pixels.prefix else "TiffData"
+    # The schema puts TiffData after the channels and before the planes.
+    following = next(iter(_find(pixels, "Plane")), None)
+    for place in places:
+        element = pixels.ownerDocument.createElement(tag)
+        for key, value in place.items():
+            element.setAttribute(key, str(value))
+        pixels.insertBefore(element, following)
+
+
+def new(
+    like: list[Image], all_series: list[Series], dtypes: list[np.dtype]
+) -> tuple[bytes, set[str]]:
+    """A document for images from another format, and the calibration keys that it lacks.
+
+    Raises ValueError if OME cannot express the axes or the type.
+    """
+    document, lacks = tifffile.OmeXml(), set()
+    for image, series, dtype in zip(like, all_series, dtypes, strict=True):
+        known = image.calibration
+        named = known.get("units", {})
+        metadata: dict[str, Any] = {}
+        for axis, size in known.get("spacing", {}).items():
+            if named.get(axis) in units.ANGSTROMS:
+                metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": named[axis]}
+            else:
+                lacks.add("spacing")
+        if "frame_interval" in known and named.get("T") in units.NAMES:
+            metadata |= {"TimeIncrement": known["frame_interval"], "TimeIncrementUnit": named["T"]}
+        else:
+            lacks.add("frame_interval")
+        if "channel_names" in known:
+            metadata["Channel"] = {"Name": known["channel_names"]}
+        page = series.page_shape
+        planar = series.options["planarconfig"]
+        page = (*page, 1) if planar == "separate" else (1, *page) if planar else (1, *page, 1)
+        stored = (math.prod(series.shape) // math.prod(page), page[0], 1, *page[1:])
+        axes = series.axes.replace("YXC", "YXS")
+        if "Z" not in axes:
+            axes = axes.replace("I", "Q").replace("Q", "Z", 1)
+        try:
+            document.addimage(dtype, series.shape, stored, axes=axes, Name=image.name, **metadata)
+        except (tifffile.OmeXmlError, IndexError) as error:
+            raise ValueError(str(error)) from error
+    return document.tostring(declaration=True).encode(), lacks

@@ -1,0 +1,139 @@
+"""Writing a file of any format, atomically."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from surenet.atomic import atomic_path
+from surenet.errors import InputError, SurenetWarning
+from surenet.io.boxes import cover
+from surenet.io.failures import naming
+from surenet.io.formats import Format, PathLike, format_of, split_suffix
+from surenet.io.image import Image, ImageFile, Job
+from surenet.io.lazy import LazyArray
+from surenet.io.sink import Sink
+
+ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+@contextmanager
+def create(
+    path: PathLike,
+    *,
+    like: ImageFile,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+    history: str = "",
+) -> Iterator[list[Sink]]:
+    """Yield a sink for each image of ``like``, and write the file when all have been filled.
+
+    The suffix chooses the format, and ``dtype=None`` keeps each image's type. What the format
+    cannot hold is refused on entry. After any exception the path is as it was before.
+    """
+    path = Path(path)
+    format = format_of(path)
+    module = format.module(path)
+    same = like.format == format.name
+    job = Job(
+        like,
+        [np.dtype(np.dtype(dtype or image.data.dtype).name) for image in like.images],
+        # A file name that is not valid Unicode must not stop its image from being written.
+        history.encode(errors="backslashreplace").decode(),
+        like.native if same else None,
+        [] if same else list(like.native_names),
+    )
+    with ExitStack() as stack:
+        with naming(path):
+            _check_fits(format, job, split_suffix(path)[1])
+            _check_target(path, format, overwrite)
+            try:
+                scratch = stack.enter_context(atomic_path(path))
+            except OSError as error:
+                raise InputError(
+                    f"cannot write in its folder ({error.strerror}); create it or choose another"
+                ) from error
+        with ExitStack() as writing:
+            with naming(path):
+                stores = writing.enter_context(module.create(scratch, job))
+            sinks = [
+                Sink(str(path), *parts)
+                for parts in zip(stores, like.images, job.dtypes, strict=True)
+            ]
+            yield sinks
+            if any(sink.missing > 0 for sink in sinks):
+                raise RuntimeError(f"{path}: not written, because some pixels were never assigned")
+        with naming(path):
+            # Another program may have taken the name during the work.
+            _check_target(path, format, overwrite)
+    for message in _remarks(job, sinks):
+        warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=3)
+
+
+def write(
+    path: PathLike,
+    array: np.ndarray | LazyArray,
+    *,
+    axes: str | None = None,
+    like: ImageFile | None = None,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write one array. With ``like``, it takes the place, and by default the type, of its image."""
+    if 0 in array.shape or not array.shape:
+        raise InputError(f"{path}: the array is empty (shape {array.shape}); give an image")
+    if axes is not None and len(axes) != array.ndim:
+        raise InputError(f"{path}: axes {axes} do not fit shape {array.shape}; give one for each")
+    if like is None:
+        like = ImageFile(Path(path), "", [Image(array, axes)])
+    elif (shapes := [image.data.shape for image in like.images]) != [array.shape]:
+        raise InputError(
+            f"{path}: shape {array.shape} is not that of {like.path}, {shapes}; leave out like"
+        )
+    elif axes is not None:
+        like = dataclasses.replace(like, images=[dataclasses.replace(like.images[0], axes=axes)])
+    with create(path, like=like, dtype=dtype, overwrite=overwrite) as (sink,):
+        for box in cover(array.shape):
+            sink[box] = array[box]
+
+
+def _check_fits(format: Format, job: Job, suffix: str) -> None:
+    if len(job.dtypes) > 1 and not format.several_images:
+        raise InputError(f"{format.name} holds one image, not {len(job.dtypes)}; write a .tif")
+    for dtype in job.dtypes:
+        if dtype.name not in format.dtypes:
+            raise InputError(
+                f"a {suffix} file cannot hold {dtype} values; "
+                f"write a .tif, or choose --dtype from {', '.join(format.dtypes)}"
+            )
+
+
+def _check_target(path: Path, format: Format, overwrite: bool) -> None:
+    if not os.path.lexists(path):
+        return
+    if format.name != "Zarr":
+        if path.is_dir():
+            raise InputError("this is a folder, which is never replaced; choose another name")
+    elif not path.is_dir() or (
+        any(path.iterdir()) and not any((path / name).exists() for name in ZARR_MARKERS)
+    ):
+        raise InputError("this exists and is not Zarr, so it is not replaced; choose another name")
+    if not overwrite:
+        raise InputError("the output exists; choose another name, or pass --overwrite")
+
+
+def _remarks(job: Job, sinks: list[Sink]) -> Iterator[str]:
+    yield from job.warnings
+    if job.dropped:
+        yield f"not carried over from {job.like.path.name}: {', '.join(dict.fromkeys(job.dropped))}"
+    for sink in sinks:
+        if sink.limited:
+            yield (
+                f"{sink.limited:,} values lay outside the range of {sink.dtype} and were limited "
+                "to it; choose a wider --dtype to keep them"
+            )

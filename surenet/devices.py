@@ -1,0 +1,20 @@
+"""Choosing where to compute."""
+
+import torch
+
+from surenet.errors import InputError
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """The named device; ``"auto"`` is CUDA or MPS when present, and otherwise the CPU."""
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if name == "auto":
+        return torch.device(next((kind for kind, there in present.items() if there()), "cpu"))
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise InputError(f"unknown device {name!r}; use auto, cpu, cuda, cuda:N or mps") from None
+    absent = device.type != "cpu" and not present.get(device.type, bool)()
+    if absent or (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()):
+        raise InputError(f"device {name} is not available here; use cpu or auto")
+    return device

@@ -1,0 +1,1 @@
+"""Closed-form and gradient fits of a denoiser to noisy tensors."""

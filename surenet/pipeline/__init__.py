@@ -1,0 +1,1 @@
+"""``denoise``: axes, noise, fit, tiles and report."""

@@ -1,0 +1,185 @@
+"""An array of any axis order, read block by block as (plane, channel, row, column)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surenet.axes import Axes, resolve_axes
+from surenet.errors import InputError
+from surenet.noise import Noise, PerChannel, VarianceMap
+
+ALL = slice(None)
+
+
+class Box(NamedTuple):
+    """A block of one run of neighbouring planes. ``run`` counts over the other stack axes."""
+
+    run: int
+    planes: slice = ALL
+    rows: slice = ALL
+    columns: slice = ALL
+
+
+@dataclass(frozen=True)
+class Planes:
+    """Some channels of an array. ``data`` needs only ``shape``, ``dtype`` and slicing.
+
+    Attributes:
+        channel: The position on axis C.
+        samples: The positions on axis S: three for colour, or one.
+    """
+
+    data: Any
+    axes: Axes
+    mask: Any = None
+    channel: int = 0
+    samples: tuple[int, ...] = (0,)
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        *,
+        axes: str | None = None,
+        channel_axis: int | None = None,
+        mask: Any = None,
+    ) -> "Planes":
+        data = as_array(data)
+        if np.dtype(data.dtype).kind not in "uif":
+            raise InputError(f"cannot denoise values of type {data.dtype}; give integers or floats")
+        roles = resolve_axes(tuple(data.shape), axes, channel_axis)
+        count = 1 if roles.samples is None else data.shape[roles.samples]
+        planes = cls(data, roles, None, 0, (0, 1, 2) if count >= 3 else (0,))
+        return planes if mask is None else replace(planes, mask=planes.fitted(mask, "mask"))
+
+    def fitted(self, other: Any, name: str) -> Any:
+        """``other`` with the data's shape. It may lack the channel axes, or be one plane."""
+        other, shape = as_array(other), tuple(self.data.shape)
+        if tuple(other.shape) == shape:
+            return other
+        for lacking in (
+            (self.axes.samples, self.axes.channels),
+            set(range(len(shape))) - set(self.axes.plane),
+        ):
+            if tuple(other.shape) == tuple(n for i, n in enumerate(shape) if i not in lacking):
+                kept = [1 if i in lacking else n for i, n in enumerate(shape)]
+                return np.broadcast_to(np.reshape(other, kept), shape)
+        raise InputError(f"the {name} has shape {tuple(other.shape)} but the image has {shape}")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._length(self.axes.plane[0]), self._length(self.axes.plane[1])
+
+    @property
+    def depth(self) -> int:
+        """The number of planes in a run."""
+        return self._length(self.axes.stack[-1] if self.axes.stack else None)
+
+    @property
+    def runs(self) -> int:
+        return math.prod(self._length(axis) for axis in self.axes.stack[:-1])
+
+    @property
+    def channels(self) -> int:
+        return len(self.samples)
+
+    @property
+    def color(self) -> bool:
+        return self.channels == 3
+
+    @property
+    def alpha(self) -> int | None:
+        """The position of alpha on axis S."""
+        return {2: 1, 4: 3}.get(self._length(self.axes.samples))
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The floating-point type that holds the data exactly."""
+        return np.result_type(self.data.dtype, np.float32).newbyteorder("=")
+
+    def groups(self, joint: bool = True) -> list["Planes"]:
+        """The parts that are denoised apart: each channel, and each colour unless ``joint``."""
+        parts = [self.samples] if joint else [(sample,) for sample in self.samples]
+        channels = range(self._length(self.axes.channels))
+        return [replace(self, channel=c, samples=part) for c in channels for part in parts]
+
+    def own(self, noise: Noise) -> Noise:
+        """This group's part of a noise model that was stated for the whole array."""
+        if isinstance(noise, VarianceMap):
+            return noise
+        channels = self._length(self.axes.channels)
+        if channels > 1 or (isinstance(noise, PerChannel) and len(noise.models) == 1):
+            noise = noise.channel(self.channel, channels)
+        if not self.color:
+            return noise.channel(self.samples[0], 3 if self._length(self.axes.samples) > 2 else 1)
+        noise.variance(torch.zeros(1, 3, 1, 1))  # Refuses values for another number of channels.
+        return noise
+
+    def index(self, box: Box) -> tuple[slice, ...]:
+        """Where ``box`` lies in the array."""
+        axes = self.axes
+        outer = axes.stack[:-1]
+        places = np.unravel_index(box.run, [self._length(axis) for axis in outer])
+        cuts: dict[int | None, slice] = {
+            axis: slice(int(place), int(place) + 1)
+            for axis, place in zip(outer, places, strict=True)
+        }
+        cuts[axes.stack[-1] if axes.stack else None] = box.planes
+        cuts[axes.plane[0]], cuts[axes.plane[1]] = box.rows, box.columns
+        cuts[axes.channels] = slice(self.channel, self.channel + 1)
+        cuts[axes.samples] = slice(self.samples[0], self.samples[-1] + 1)
+        return tuple(cuts[axis] for axis in range(len(axes.letters)))
+
+    def gather(self, array: Any, box: Box, dtype: Any = None) -> Tensor:
+        """A copy of ``box`` of an array shaped like the data, as (plane, channel, row, column)."""
+        block = np.asarray(array[self.index(box)])
+        shape = [1 if axis is None else block.shape[axis] for axis in self._order()]
+        block = block.transpose(self._permutation()).reshape(shape)
+        return torch.from_numpy(np.array(block, dtype or self.dtype, order="C"))
+
+    def scatter(self, block: Tensor) -> np.ndarray:
+        """The inverse of ``gather``: ``block`` in the array's own axis order."""
+        lengths = dict(zip(self._order(), block.shape, strict=True))
+        permutation = self._permutation()
+        array = block.cpu().numpy().reshape([lengths.get(axis, 1) for axis in permutation])
+        return array.transpose(np.argsort(permutation))
+
+    def read(self, box: Box) -> Tensor:
+        """The pixels of ``box``, with NaN where they are masked or not finite."""
+        pixels = self.gather(self.data, box)
+        if np.dtype(self.data.dtype).kind == "f":
+            pixels.nan_to_num_(math.nan, math.nan, math.nan)
+        if self.mask is not None:
+            pixels.masked_fill_(self.gather(self.mask, box, bool), math.nan)
+        return pixels
+
+    def read_all(self) -> Tensor:
+        return torch.cat([self.read(Box(run)) for run in range(self.runs)])
+
+    def _length(self, axis: int | None) -> int:
+        return 1 if axis is None else self.data.shape[axis]
+
+    def _order(self) -> list[int | None]:
+        axes = self.axes
+        return [axes.stack[-1] if axes.stack else None, axes.samples, *axes.plane]
+
+    def _permutation(self) -> list[int]:
+        main = [axis for axis in self._order() if axis is not None]
+        return main + [axis for axis in range(len(self.axes.letters)) if axis not in main]
+
+
+def as_array(data: Any) -> Any:
+    """Tensors and lists as NumPy arrays. Lazy arrays stay lazy."""
+    if isinstance(data, Tensor):
+        data = data.detach().cpu()
+        return (data.float() if data.dtype == torch.bfloat16 else data).numpy()
+    if hasattr(data, "shape") and hasattr(data, "dtype") and not hasattr(data, "dims"):
+        return data
+    try:
+        return np.asarray(data)
+    except ValueError:
+        raise InputError("the image is not a rectangular array") from None

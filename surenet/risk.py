@@ -1,0 +1,62 @@
+"""Stein's unbiased risk estimate (SURE) of any function."""
+
+import torch
+from torch import Tensor
+
+from surenet.errors import InputError
+from surenet.noise import Gaussian, Noise
+from surenet.noise.base import Function
+
+
+def sure(
+    function: Function,
+    batch: Tensor,
+    noise: Noise | float,
+    *,
+    probes: int = 1,
+    seed: int | None = None,
+) -> Tensor:
+    """Estimate the mean squared error of ``function(batch)`` from the noisy batch alone.
+
+    ``mean((f(y) - y)^2 - variance + 2 cov(noise, f(y)))``, where under white Gaussian noise the
+    covariances sum to ``sigma^2`` times the divergence of ``f``. The result is differentiable.
+
+    Args:
+        function: Maps (batch, channel, *space) to the same shape, each item on its own. A surenet
+            model may be given as it is. If it has a method ``divergence(batch, noise)`` that
+            returns each item's exact divergence, that is used; otherwise random probes are.
+        batch: Noisy images, (batch, channel, *space).
+        noise: Their noise, or the deviation of white Gaussian noise.
+        probes: How many probes to average.
+        seed: Fixes the probes. By default they come from torch's global generator.
+
+    Returns:
+        One risk for each item, (batch,), in the squared units of the input.
+    """
+    if not isinstance(batch, Tensor) or batch.ndim < 3 or not batch.is_floating_point():
+        raise InputError("batch must be a floating-point tensor of shape (batch, channel, *space)")
+    if probes < 1:
+        raise InputError(f"probes must be at least 1, not {probes}")
+    model = noise if isinstance(noise, Noise) else Gaussian(noise)
+    apply = (lambda x: function(x, model)) if hasattr(function, "takes_noise") else function  # type: ignore[call-arg]
+    estimate = apply(batch)
+    if type(model) is Gaussian and isinstance(model.sigma, float):
+        divergence = function.divergence(batch, model) if hasattr(function, "divergence") else None
+        if divergence is not None:
+            residual = (estimate - batch).square().flatten(1).mean(1)
+            return residual + model.sigma**2 * (2 * divergence / batch[0].numel() - 1)
+    generator = None if seed is None else torch.Generator().manual_seed(seed)
+    risks = [pixel_risks(apply, batch, estimate, model, generator) for _ in range(probes)]
+    return torch.stack(risks).mean(0).flatten(1).mean(1)
+
+
+def pixel_risks(
+    function: Function,
+    noisy: Tensor,
+    estimate: Tensor,
+    noise: Noise,
+    generator: torch.Generator | None,
+) -> Tensor:
+    """Each pixel's term in ``sure``, from one probe. ``estimate`` is ``function(noisy)``."""
+    covariance = noise.covariance(function, noisy, estimate, generator)
+    return (estimate - noisy).square() - noise.variance(noisy) + 2 * covariance

@@ -1,0 +1,64 @@
+"""What a shrinker sees and what it provides."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from surenet.transforms import Transform
+
+
+@dataclass(frozen=True)
+class Subbands:
+    """An image's subbands. The lists run over levels, from fine to coarse.
+
+    Attributes:
+        details: (batch, channel, orientation, *space), each in units of its own noise.
+        lows: The low-pass at each level, (batch, channel, *space), before that division.
+        units: What the details were divided by, broadcasting against them; None for 1.
+        profile: Each subband's deviation, (batch or 1, channel, level, orientation); None where
+            the noise is white.
+    """
+
+    details: list[Tensor]
+    lows: list[Tensor]
+    units: list[Tensor] | None = None
+    profile: Tensor | None = None
+
+
+class Shrinker(nn.Module):
+    """Subbands in, subbands out.
+
+    ``forward`` returns ``dataclasses.replace(bands, details=...)``, and may replace the coarsest
+    low-pass too. ``channels`` is 1, or 3 for opponent colour.
+    """
+
+    method: ClassVar[str] = "custom"
+    default_transform: ClassVar[str] = "swt"
+    pointwise: bool = False
+    """Whether each output depends on its own coefficient alone, so the divergence is exact."""
+    whole_blocks: ClassVar[bool] = False
+    """Whether the image must be padded to a multiple of the transform's period."""
+    precision: torch.dtype | None = None
+    """A reduced precision that the shrinker may compute in."""
+
+    def __init__(self, transform: Transform, channels: int = 1) -> None:
+        super().__init__()
+        self.transform = transform
+        self.channels = channels
+
+    @property
+    def reach(self) -> int:
+        """How many pixels beyond the transform's own reach the shrinker looks."""
+        return 0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's further arguments, which a checkpoint stores as JSON."""
+        return {}
+
+    @property
+    def subband_shape(self) -> tuple[int, int, int]:
+        """(level, channel, orientation): the leading axes of a parameter for each subband."""
+        return self.transform.levels, self.channels, self.transform.orientations

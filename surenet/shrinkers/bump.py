@@ -1,0 +1,89 @@
+"""``bump``: Raphan and Simoncelli's bump expansion, linear in its weights."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from surenet.errors import InputError
+from surenet.scalar.bump_basis import blend_windows
+from surenet.shrinkers.base import Shrinker, Subbands
+from surenet.shrinkers.context import context_reach, local_energy, parent_energy
+from surenet.transforms import Transform
+
+# The first and last bump centres, in noise deviations for the value and in noise variances for
+# the energies. Fixed centres let one set of weights serve other images.
+_LARGEST_VALUE = 9.0
+_ENERGIES = (0.6, 12.0)
+
+
+class Bump(Shrinker):
+    """``c sum_k a_k w_k(t(c))``, where the ``w_k`` are cos^2 windows that sum to one.
+
+    ``t`` is ``log(1 + |c|)``, scaled. With ``context``, two more such sums are added, whose ``t``
+    is the log of the local energy in the subband and in its parent.
+
+    ``weights`` is (level, channel, orientation, argument, count - 1) and holds the share that each
+    bump removes. The last bump of each argument removes nothing, so a coefficient far above the
+    noise, such as a star's, keeps its value.
+    """
+
+    method = "bump"
+
+    def __init__(
+        self, transform: Transform, channels: int = 1, count: int = 5, context: bool | None = None
+    ) -> None:
+        super().__init__(transform, channels)
+        if count < 2:
+            raise InputError(f"count must be at least 2, not {count}")
+        self.count = count
+        self.context = transform.period == 1 if context is None else context
+        self.pointwise = not self.context
+        arguments = 3 if self.context else 1
+        # Before any fit: remove all of a coefficient that looks like noise, and ever less above.
+        start = torch.linspace(1, 0, count)[:-1] ** 1.5 / arguments
+        self.weights = nn.Parameter(start.repeat(*self.subband_shape, arguments, 1))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"count": self.count, "context": self.context}
+
+    @property
+    def reach(self) -> int:
+        return context_reach(self.transform, 1) if self.context else 0
+
+    def value_position(self, c: Tensor) -> Tensor:
+        """Where a coefficient lies among the bumps, from 0 to ``count - 1``."""
+        return c.abs().log1p() * ((self.count - 1) / math.log1p(_LARGEST_VALUE))
+
+    def positions(self, details: list[Tensor]) -> list[list[Tensor]]:
+        """For each level, each argument's position among the bumps, shaped like the details."""
+        positions = [[self.value_position(c)] for c in details]
+        if self.context:
+            least, most = _ENERGIES
+            scale = (self.count - 1) / math.log(most / least)
+            energies = [local_energy(c, self.transform, level) for level, c in enumerate(details)]
+            for level, arguments in enumerate(positions):
+                for energy in energies[level], parent_energy(energies, self.transform, level):
+                    arguments.append((energy / least).clamp(min=1).log() * scale)
+        return positions
+
+    @staticmethod
+    def bounded(c: Tensor) -> Tensor:
+        """What the bumps multiply: ``c``, limited so that quiet context cannot erode a spike."""
+        return c.clamp(-_LARGEST_VALUE, _LARGEST_VALUE)
+
+    def forward(self, bands: Subbands) -> Subbands:
+        details = []
+        weights = nn.functional.pad(self.weights, (0, 1))
+        for c, arguments, level in zip(
+            bands.details, self.positions(bands.details), weights, strict=True
+        ):
+            shares = [
+                blend_windows(position.flatten(3), level[:, :, index])
+                for index, position in enumerate(arguments)
+            ]
+            details.append(c - self.bounded(c) * sum(shares[1:], shares[0]).view(c.shape))
+        return replace(bands, details=details)

@@ -1,0 +1,137 @@
+"""The training config: a flat TOML file, with ``key=value`` overrides."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from surenet.errors import InputError
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Text = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
+ListOf = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Options(_Strict):
+    """The sizes of the shrinkers. Each belongs to one method."""
+
+    widths: Annotated[list[Count], Field(min_length=1)] | None = None
+    down: list[Annotated[int, Field(ge=0)]] | None = None
+    up: list[Annotated[int, Field(ge=0)]] | None = None
+    hidden: Count | None = None
+    count: Annotated[int, Field(ge=2)] | None = None
+    context: bool | None = None
+
+
+class Config(_Strict):
+    """docs/training.md describes each key."""
+
+    data: Annotated[list[Text], ListOf] = []
+    output: Text
+    axes: str | None = None
+    color: bool = False
+    luminance: bool = False
+    noise: Text = "auto"
+    simulate: str | None = None
+
+    method: Literal["bump", "mlp", "net"] | None = None
+    transform: Literal["swt", "dwt"] | None = None
+    wavelet: str | None = None
+    levels: Annotated[int, Field(ge=1, le=8)] | None = None
+    options: Options = Options()
+    passes: Annotated[int, Field(ge=1, le=4)] | None = None
+    init: Text | None = None
+
+    loss: Literal["sure", "recorrupted"] = "recorrupted"
+    added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
+    correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
+    steps: Count = 2000
+    batch: Count = 12
+    patch: Annotated[int, Field(ge=16)] = 64
+    candidates: Count = 1
+    rate: Positive = 0.01
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    precision: Literal["float32", "bfloat16"] = "float32"
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    validate_every: Count = 250
+    device: str = "auto"
+    tensorboard: bool = False
+
+
+def read_config(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None, overrides: Mapping[str, Any]
+) -> Config:
+    """The config in a TOML file or a mapping. In ``overrides``, ``a.b`` is key b of table a."""
+    values = dict(source or {}) if source is None or isinstance(source, Mapping) else _read(source)
+    for key, value in overrides.items():
+        table, dot, name = key.partition(".")
+        inner = values.get(table)
+        values[table] = (
+            {**(inner if isinstance(inner, dict) else {}), name: value} if dot else value
+        )
+    try:
+        config = Config(**values)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_describe(first)) from None
+    if config.loss == "sure" and config.correlated:
+        raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
+    if config.loss == "sure" and config.precision != "float32":
+        raise InputError(
+            "config key 'precision' must be float32 for the differences in loss 'sure'"
+        )
+    return config
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    """``key=value`` words. A value is read as TOML, or else taken as text."""
+    overrides = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals or not key:
+            raise InputError(f"cannot read {word!r}; after the config, give key=value pairs")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        # A folder may be named 2026 or 2026-01-31.
+        is_path = key in ("data", "output", "init") and not isinstance(value, str | list)
+        overrides[key] = text if is_path else value
+    return overrides
+
+
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save the config as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}; text needs straight quotes, and a path with "
+            "backslashes needs 'single' ones"
+        ) from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        known = [*Config.model_fields, *(f"options.{name}" for name in Options.model_fields)]
+        close = difflib.get_close_matches(key.lower(), known, 1)
+        return f"unknown config key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+    if problem["type"] == "missing":
+        return f"config key {key!r} is missing"
+    return f"config key {key!r}: {problem['msg'].lower()}, not {problem['input']!r}"

@@ -1,0 +1,64 @@
+"""The model that a config describes."""
+
+import inspect
+
+import torch
+
+from surenet import checkpoint
+from surenet.denoiser import Denoiser
+from surenet.errors import InputError
+from surenet.shrinkers import Shrinker
+from surenet.shrinkers.methods import METHODS, make_shrinker
+from surenet.training.config import Config
+
+
+def build_model(config: Config, shrinker: Shrinker | None = None) -> Denoiser:
+    """A model from scratch, from ``config.init``, or around the user's own ``shrinker``."""
+    channels = 3 if config.color else 1
+    if shrinker is not None:
+        if not isinstance(shrinker, Shrinker) or shrinker.channels != channels:
+            raise InputError(
+                f"shrinker must be a surenet.shrinkers.Shrinker of {channels} channels, to fit "
+                "config key 'color'"
+            )
+        if config.init:
+            checkpoint.load(config.init, shrinker=shrinker)
+        return Denoiser(shrinker, config.passes or 1)
+    start = checkpoint.load(config.init) if config.init else None
+    recipe = checkpoint.recipe_of(start) if start else {}
+    shape = {key: getattr(config, key) or recipe.get(key) for key in _SHAPE}
+    method = shape["method"] = shape["method"] or "net"
+    for key, value in shape.items():
+        if recipe.get(key, value) != value:
+            raise InputError(f"config key {key!r} is {value!r}, but 'init' has {recipe[key]!r}")
+    if method not in ("bump", "mlp", "net"):
+        raise InputError(f"config key 'init': method {method!r} is not trained; use surenet.fit")
+    options = recipe.get("options", {}) | config.options.model_dump(exclude_none=True)
+    for name in options.keys() - inspect.signature(METHODS[method]).parameters.keys():
+        raise InputError(f"config key 'options.{name}' does not belong to method {method!r}")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        shrinker = make_shrinker(**shape, channels=channels, **options)  # type: ignore[arg-type]
+    if start:
+        if start.color and not config.color:
+            raise InputError("config key 'color' must be true to go on from a colour model")
+        _grow(start.shrinker, shrinker)
+    return Denoiser(shrinker, config.passes or recipe.get("passes", 1))
+
+
+_SHAPE = ("method", "transform", "wavelet", "levels")
+
+
+@torch.no_grad()
+def _grow(old: Shrinker, new: Shrinker) -> None:
+    """Copy ``old`` into the leading corner of each of ``new``'s weights, which may be larger.
+
+    Luminance is the first channel, so a grey model is a good start for a colour one. Fresh weights
+    are damped, so that they disturb little of what is already learnt.
+    """
+    fresh = new.state_dict()
+    for name, weight in old.state_dict().items():
+        if name not in fresh or any(map(int.__gt__, weight.shape, fresh[name].shape)):
+            raise InputError("config key 'options' describes a smaller model than 'init'")
+        fresh[name].mul_(0.3 if new.method == "net" else 1)
+        fresh[name][tuple(map(slice, weight.shape))] = weight

@@ -1,0 +1,133 @@
+"""The noisy images that training may see."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surenet import io
+from surenet.errors import InputError, SurenetWarning
+from surenet.noise import Noise, parse
+from surenet.noise.parsing import resolve
+from surenet.pipeline.planes import Planes
+from surenet.training.config import Config
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One stabilised noisy plane (channel, height, width), and its noise after stabilising."""
+
+    pixels: Tensor
+    noise: Noise
+
+
+def seeded(*keys: int) -> torch.Generator:
+    """A generator that depends on all of ``keys`` and on nothing else."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+
+
+def load_sources(config: Config, images: Any = None) -> tuple[list[Source], list[Source]]:
+    """The training and the held-out planes, from ``images`` or else from ``config.data``.
+
+    With ``config.simulate``, each image is corrupted here, once, and the original is dropped.
+    """
+    loaded: list[list[Source]] = []
+    passed_over = 0
+    for index, (name, data, axes, mask) in enumerate(_images(config, images)):
+        try:
+            sources = list(_prepare(Planes.of(data, axes=axes, mask=mask), config, index))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        passed_over += not sources
+        loaded += [sources] if sources else []
+    needs = f"at least {config.patch} pixels a side (config key 'patch'), some noise" + (
+        " and RGB colour" if config.color else ""
+    )
+    if not loaded:
+        raise InputError(f"config key 'data': found no image to train on; each needs {needs}")
+    if passed_over:
+        message = f"{passed_over} images were passed over; each needs {needs}"
+        warnings.warn(message, SurenetWarning, stacklevel=2)
+    if len(loaded) == 1:
+        loaded = [[source] for source in loaded[0]]
+    if len(loaded) == 1:
+        return _split_one(loaded[0][0], config)
+    order = torch.randperm(len(loaded), generator=seeded(config.seed, 0)).tolist()
+    held = min(max(1, round(config.validation * len(loaded))), len(loaded) - 1)
+    return (
+        [source for index in order[held:] for source in loaded[index]],
+        [source for index in order[:held] for source in loaded[index]],
+    )
+
+
+def _images(config: Config, images: Any) -> Iterator[tuple[str, Any, str | None, Any]]:
+    if images is not None:
+        items = [images] if hasattr(images, "shape") else images
+        if hasattr(items, "__len__") and hasattr(items, "__getitem__"):
+            # A Dataset need not raise IndexError, so iterating over it might never end.
+            items = map(items.__getitem__, range(len(items)))
+        for index, item in enumerate(items):
+            # Datasets often give (image, label).
+            yield f"image {index}", item[0] if isinstance(item, tuple) else item, config.axes, None
+        return
+    for entry in config.data:
+        if not os.path.exists(entry):
+            raise InputError(f"config key 'data': there is no folder or file {entry!r}")
+        for path in _files(Path(entry)):
+            for image in io.read(path).images:
+                yield str(path), image.data, image.axes or config.axes, image.mask
+
+
+def _files(path: Path) -> list[Path]:
+    if io.is_image(path) or not path.is_dir():
+        return [path]
+    folders = (p for p in sorted(path.iterdir()) if p.is_dir() and not io.is_image(p))
+    inner = [file for folder in folders if folder.name[0] != "." for file in _files(folder)]
+    return io.find_images(path) + inner
+
+
+def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
+    if min(planes.size) < config.patch or (config.color and not planes.color):
+        return
+    generator = seeded(config.seed, 1, index)
+    stated = parse(config.simulate) if config.simulate else resolve(config.noise, None)
+    groups = planes.groups(joint=config.color or config.luminance)
+    for group in groups:
+        pixels = group.read_all()
+        if config.luminance and not config.color and group.channels == 3:
+            pixels = torch.einsum("c,pchw->phw", pixels.new_tensor(_LUMA), pixels)[:, None]
+        if isinstance(stated, str):
+            from surenet.estimation import estimate
+
+            noise = estimate(pixels, stated).noise
+        else:
+            noise = group.own(stated)
+        if config.simulate:
+            pixels = noise.sample(pixels, generator)
+        if not noise.variance(pixels).nan_to_num().max() > 0:
+            continue
+        stable = noise.stabilise(pixels)
+        for plane in stable - stable.nanmean((2, 3), keepdim=True):
+            if plane.nan_to_num().any():
+                yield Source(plane.float(), noise.stabilised())
+
+
+def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:
+    """A lone image lends a strip of its rows to validation."""
+    height = source.pixels.shape[1]
+    held = max(config.patch, round(config.validation * height))
+    if height - held < config.patch:
+        raise InputError(
+            f"one image of {height} rows is too small to hold some out; add images, or lower "
+            "config key 'patch'"
+        )
+    first, second = source.pixels.split([height - held, held], 1)
+    return [Source(first, source.noise)], [Source(second, source.noise)]

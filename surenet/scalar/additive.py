@@ -19,8 +19,6 @@ class _AdditiveNoise(Process):
 
     scale: float
     mean = 0.0
-    # A fixed kernel only blurs the prior: the estimate stays a density that the noise can give.
-    best_density = "kernel"
 
     def unbiased(self, y: Array) -> Array:
         return y - self.mean
@@ -50,7 +48,6 @@ class Gaussian(_AdditiveNoise):
     """w ~ N(mean, sigma^2). L{P} = (y - mean) P + sigma^2 P'."""
 
     trend = 1
-    best_density = "local-exponential"
 
     def __init__(self, sigma: float, mean: float = 0.0) -> None:
         self.sigma = self.scale = positive(sigma, "sigma")
@@ -66,6 +63,9 @@ class Gaussian(_AdditiveNoise):
 
 class AdditivePoisson(_AdditiveNoise):
     """w = step k, with k ~ Poisson(rate). L{P} = y P(y) - rate step P(y - step)."""
+
+    # Y may have atoms, which a fixed kernel blurs all alike.
+    best_density = "kernel"
 
     def __init__(self, rate: float, step: float = 1.0) -> None:
         self.rate, self.step = positive(rate, "the rate"), positive(step, "the step")
@@ -102,6 +102,9 @@ class Cauchy(_AdditiveNoise):
     The convolution is a principal value.
     """
 
+    # L sums P over the whole line, so the errors of separate local fits would add up.
+    best_density = "kernel"
+
     def __init__(self, scale: float) -> None:
         self.scale = positive(scale, "the scale")
 
@@ -126,6 +129,8 @@ class Uniform(_AdditiveNoise):
     """
 
     trend = 1
+    # The comb and the integral nearly cancel, which needs an estimate that keeps the mass.
+    best_density = "kernel"
 
     def __init__(self, half_width: float) -> None:
         self.half_width = positive(half_width, "the half width")

@@ -16,6 +16,8 @@ from surenet.scalar.vector import VectorGaussian
 _COUNTS = (1, 3, 5, 7, 9, 11, 15, 21, 31)
 # Samples beyond this many spreads are left alone: they would draw the bumps away from the bulk.
 _REACH = 32
+# The estimated risks are noisy, so the best of several counts looks better than it is.
+_MARGIN = 3
 
 
 def _windows(position: Array, count: int) -> Array:
@@ -54,13 +56,13 @@ class _SignedBumps:
         self.outer = self.inner + np.array([-1, 1]) * (1 if process.discrete else 2 * spread)
         self.held = np.array(process.identified(), dtype=float)
         if process.dual_needs_zero_ends:
-            # The fade must lie among the samples, or L* would miss its boundary term.
+            # The estimate is held over the outermost samples, among which `weight` falls to zero.
             level = min(2 * tally.total**-0.5, 0.25)
             inset = np.array([tally.quantile(level), tally.quantile(1 - level)])
             closed = np.isfinite(process.support)
             self.inner = np.where(closed, inset, self.inner)
-            self.outer = np.where(closed, process.support, self.outer)
             self.held = np.where(closed, inset, self.held)
+            self.outer = np.where(closed, inset + np.array([-1, 1]) * spread, self.outer)
         self.span = _warp((self.inner - self.centre) / self.beta)
 
     def _position(self, y: Array) -> Array:
@@ -68,12 +70,23 @@ class _SignedBumps:
         fades = np.interp(y, [self.outer[0], *self.inner, self.outer[1]], [-1, 0, 0, 1])
         return warped + fades
 
+    def weight(self, y: Array) -> Array:
+        """How much each y counts in the squared error: nothing where L* would not hold."""
+        if self.process.discrete:
+            return 1.0 * (y == np.clip(y, *self.held))
+        ramp = np.ones_like(y)
+        for end, held in zip(self.process.support, self.held, strict=True):
+            if end != held:
+                ramp *= np.sin(np.pi / 2 * np.clip((y - end) / (held - end), 0, 1)) ** 2
+        return ramp
+
     def grid(self) -> Array:
-        warped = np.linspace(*self.span, 12 * self.count + 64)
+        warped = np.linspace(self.span[0], self.span[1], 12 * self.count + 64)
         middle = self.centre + self.beta * np.sign(warped) * (2 ** np.abs(warped) - 1)
         fades = np.linspace(self.inner, self.outer, 17)[1:].ravel()
-        grid = np.unique(np.clip(np.r_[middle, fades], *self.process.support))
-        return np.unique(np.rint(grid)) if self.process.discrete else grid
+        grid = np.clip(np.r_[middle, fades], *self.process.support)
+        grid = np.unique(np.rint(grid) if self.process.discrete else grid)
+        return grid[np.diff(grid, prepend=-np.inf) > 1e-9 * self.beta]
 
     def features(self, y: Array) -> Array:
         windows = _windows(self._position(y), self.count + 2)[1:-1]
@@ -91,15 +104,15 @@ class _SignedBumps:
         """A constant, and where the fallback is curved, a term that can take it back."""
         terms = np.ones((self.offsets, len(y)))
         if self.offsets == 2:
-            limits = np.where(np.isfinite(self.held), self.held, self.outer)
-            terms[1] = self.process.fallback(np.clip(y, *limits), self.tally)
+            terms[1] = self.process.fallback(np.clip(y, *self.tally.values[[0, -1]]), self.tally)
         return terms
 
 
 class _RadialBumps:
     """g_k(y) = u w_k(log2(|u| + 1) / alpha), with |u| the distance from the mean in noise units.
 
-    The last d functions are the constant vectors.
+    They shrink all directions alike, so 2 d functions follow: the constant vectors, and the part
+    of u along each principal axis of the samples.
     """
 
     def __init__(self, process: VectorGaussian, tally: Tally, count: int) -> None:
@@ -110,20 +123,29 @@ class _RadialBumps:
         radii = self._radius(tally.values)
         self.reach = float(np.clip(radii.max(), 1, _REACH * max(np.median(radii), 1)))
         self.held = np.array([-np.inf, np.inf])
+        white = process.whiten(tally.values) - process.whiten(self.centre)
+        inliers = tally.counts * (radii <= self.reach)
+        self.axes = process.root @ np.linalg.eigh((white.T * inliers) @ white)[1]
 
     def _radius(self, y: Array) -> Array:
         return np.linalg.norm(self.process.whiten(y) - self.process.whiten(self.centre), axis=-1)
 
+    def weight(self, y: Array) -> Array:
+        return np.ones(len(y))
+
     def grid(self) -> Array:
-        return self.tally.values
+        radii = np.geomspace(1, self.reach + 1, 12 * self.count) - 1
+        return self.centre + np.concatenate(radii[:, None, None] * self.axes.T)
 
     def features(self, y: Array) -> Array:
         radius = self._radius(y)
         position = np.interp(_warp(radius), [0, np.log2(self.reach + 1)], [0, self.count - 1])
         position += np.clip((radius - self.reach) / 2, 0, 1)
         windows = _windows(position, self.count + 1)[:-1, :, None]
-        constants = windows.sum(axis=0) * np.eye(y.shape[-1])[:, None]
-        return np.concatenate([windows * (y - self.centre), constants])
+        constants = windows.sum(axis=0) * self.axes.T[:, None]
+        coordinates = np.linalg.inv(self.axes) @ (y - self.centre).T
+        linear = constants * coordinates[..., None]
+        return np.concatenate([windows * (y - self.centre), constants, linear])
 
     def correction(self, y: Array, weights: Array) -> Array:
         return np.tensordot(weights, self.features(y), 1)
@@ -133,32 +155,40 @@ def _fit(family: _SignedBumps | _RadialBumps) -> tuple[Array, float]:
     """The weights of the correction g to the fallback b, and a score for choosing the count.
 
     The weights minimise sum(g^2 + 2 b g - 2 L*{g}) plus a ridge. The score adds the optimism of
-    that minimum, 2 trace(H^-1 Cov(gradient)), with a margin as it is itself noisy.
+    that minimum, 2 trace(H^-1 Cov(gradient)), times a margin.
     """
     process, tally, grid = family.process, family.tally, family.grid()
     y, counts = tally.values, tally.counts
-    features = family.features(y).reshape(-1, len(y), y[0].size)
-    if process.discrete:
-        features *= (y == np.clip(y, *process.identified()))[:, None]
-    fallback = process.fallback(y, tally).reshape(len(y), -1)
-    targets = process.dual(family.features, y, grid) - (features * fallback).sum(axis=-1)
-    gram, target = inner_products(features, counts), targets @ counts
+    held, weight = np.clip(y, *family.held), family.weight(y)
+
+    def weighted(t: Array) -> Array:
+        return (family.features(np.clip(t, *family.held)).T * family.weight(t)[:, None]).T
+
+    features = family.features(held).reshape(-1, len(y), y[0].size)
+
+    def project(values: Array) -> Array:
+        return weight * (features * values.reshape(len(y), -1)).sum(axis=-1)
+
+    targets = process.dual(weighted, y, grid) - project(process.fallback(held, tally))
+    gram, target = inner_products(features, counts * weight), targets @ counts
 
     # The ridge is imagined samples at each bump's peak that ask for no correction. There are more
     # of them where the evidence is noisy, as when one sample sits on the flank of a bump.
-    inside = grid if process.discrete else grid[1:-1] if len(grid) > 2 else grid
-    peaks = (family.features(inside) ** 2).reshape(len(gram), -1).max(axis=1)
+    peaks = (family.features(np.clip(grid, *family.held)) ** 2).reshape(len(gram), -1).max(axis=1)
     imagined = np.full(len(gram), 0.25)
     if process.scale:
-        unit = np.trace(process.covariance) if isinstance(process, VectorGaussian) else None
-        unit = unit or max(process.scale, tally.spread()) ** 2
-        imagined += 0.25 * (targets**2 @ counts) / (unit * np.diag(gram) + 1e-9 * unit * peaks)
+        noise = process.covariance if isinstance(process, VectorGaussian) else [[process.scale**2]]
+        # A correction is expected to be no larger than the noise, nor than the bump itself.
+        unit = np.full(len(gram), np.trace(noise))
+        unit[: family.count] = np.clip(peaks[: family.count], 1e-9 * unit[0], unit[0])
+        evidence = np.maximum(np.diag(gram) + 1e-9 * peaks, np.finfo(float).tiny)
+        imagined += targets**2 @ counts / evidence / unit
     hessian = gram + np.diag(imagined * peaks)
     weights = solve(hessian, target)
 
-    gradients = targets - (features * np.tensordot(weights, features, 1)).sum(axis=-1)
+    gradients = targets - project(np.tensordot(weights, features, 1))
     optimism = 2 * np.trace(solve(hessian, inner_products(gradients, counts)))
-    return weights, float(weights @ gram @ weights - 2 * weights @ target + 1.25 * optimism)
+    return weights, float(weights @ gram @ weights - 2 * weights @ target + _MARGIN * optimism)
 
 
 class Bumps(ProcessEstimator):
@@ -174,7 +204,8 @@ class Bumps(ProcessEstimator):
         process, tally, samples = self.process, self._tally, self._samples(as_array(y))
         require_samples(tally.total + len(samples), max(2, self._counts[0]))
         tally.add(samples)
-        best, misses = np.inf, 0
+        best = np.inf
+        # The risk is not unimodal in the count, so the search cannot stop at the first rise.
         for count in self._counts:
             family = (
                 _RadialBumps(process, tally, count)
@@ -183,9 +214,9 @@ class Bumps(ProcessEstimator):
             )
             weights, score = _fit(family)
             if score < best:
-                best, misses = score, 0
+                best = score
                 self.count, self.weights, self._family = count, weights, family
-            elif (misses := misses + 1) == 3 or count**2 > tally.total:
+            if count**2 > tally.total / 4:
                 break
         return self
 

@@ -10,6 +10,8 @@ from surenet.scalar.inversion import draw_real
 from surenet.scalar.process import Process
 from surenet.scalar.samples import Array, Function
 
+_GAUSS_RULE = np.transpose(np.polynomial.legendre.leggauss(24))
+
 
 class _Family(Process):
     """A family given by log g, a strictly monotone T and the open interval in which y lies."""
@@ -34,6 +36,9 @@ class _Family(Process):
         if np.isin(y, self.support).any():
             raise InputError(f"a sample is at an end of the open support {self.support}; drop it")
         return super().observations(y)
+
+    def log_carrier(self, y: Array) -> Array:
+        return self.log_g(y)
 
     def _step(self, y: Array) -> Array:
         room = np.minimum(y - self.support[0], self.support[1] - y)
@@ -91,7 +96,7 @@ class ContinuousInverseExponential(_Family):
     def unbiased(self, y: Array) -> Array:
         end = self.support[self._rising > 0]
         total = np.zeros_like(y)
-        for node, weight in zip(*np.polynomial.legendre.leggauss(32), strict=True):
+        for node, weight in _GAUSS_RULE:
             u = (node + 1) / 2
             if np.isfinite(end):
                 # Squaring crowds the nodes towards the end, where g may be singular.

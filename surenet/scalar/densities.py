@@ -10,6 +10,8 @@ from surenet.scalar.process import Process
 from surenet.scalar.samples import Array, Function
 from surenet.scalar.tally import Tally
 
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+
 
 @dataclass(frozen=True)
 class Density:
@@ -22,6 +24,8 @@ class Density:
     nodes: Array
     #: The width of the bin at each node.
     widths: Array
+    #: How much one more sample in its bin would add to the function at each node.
+    quantum: Array
 
 
 def _thin(values: Array, spacing: Array | float) -> Array:
@@ -43,17 +47,21 @@ def _bandwidth(tally: Tally, process: Process) -> float:
     return 0.8 * spread * tally.total ** (-1 / 7)
 
 
+def _interpolate(grid: Array, level: Array, y: Array) -> Array:
+    return np.interp(y, grid, level)
+
+
 def _broken_line(
-    tally: Tally, process: Process, grid: Array, level: Array, width: float
+    tally: Tally, process: Process, grid: Array, level: Array, width: float, nodes: Array
 ) -> Density:
     """The density through the levels at the points of the grid."""
     if process.discrete:
         # L reads a neighbour of each count, so the empty neighbours carry information too.
         nodes = islands(tally.values, 1).astype(float)
-    else:
-        nodes = tally.values[_thin(tally.values, width / 8)]
-    function = partial(np.interp, xp=grid, fp=level)
-    return Density(function, grid, nodes, np.full(len(nodes), width))
+    widths = np.full(len(nodes), width)
+    return Density(
+        partial(_interpolate, grid, level), grid, nodes, widths, 1 / (tally.total * widths)
+    )
 
 
 def histogram(tally: Tally, process: Process) -> Density:
@@ -65,9 +73,15 @@ def histogram(tally: Tally, process: Process) -> Density:
     # A bin must not straddle an end of the support.
     origin = ends[0] + width / 2 if ends else 0.0
     grid = origin + width * islands((tally.values - origin) / width, 1)
-    centres = np.clip(grid, *(process.support + np.array([width, -width]) / 2)) if ends else grid
+    inside = process.support + np.array([width, -width]) / 2
+    centres = np.clip(grid, *inside) if ends else grid
     upper, lower = (tally.below(centres + side * width / 2, tally.counts) for side in (1, -1))
-    return _broken_line(tally, process, grid, (upper - lower) / (tally.total * width), width)
+    level = (upper - lower) / (tally.total * width)
+    # The slope of each line is best at its middle, which is the edge between two bins.
+    edges = (grid[:-1] + width / 2)[level[:-1] + level[1:] > 0]
+    edges = edges[np.abs(edges - np.clip(edges, *inside)) < width / 4]
+    nodes = edges if len(edges) else tally.values[:1]
+    return _broken_line(tally, process, grid, level, width, nodes)
 
 
 def kernel(tally: Tally, process: Process) -> Density:
@@ -84,16 +98,25 @@ def kernel(tally: Tally, process: Process) -> Density:
     lattice = islands(values / step, radius + 1)
     taps = normal_density(np.arange(-radius, radius + 1) * step / deviation)
     level = blur(deposit(values / step, counts, lattice), taps / (taps.sum() * step * tally.total))
-    return _broken_line(tally, process, lattice * step, level, max(3.5 * deviation, step))
+    nodes = tally.values[_thin(tally.values, deviation / 2)]
+    return _broken_line(tally, process, lattice * step, level, max(3.5 * deviation, step), nodes)
 
 
-def exponential_rate(mean: Array) -> Array:
-    """The a for which exp(a t) on [-1, 1] has this mean: the root of coth a - 1/a = mean."""
-    size = np.clip(np.abs(mean), 1e-4, 0.99)
-    rate = size * (3 - size**2) / (1 - size**2)
-    for _ in range(3):
-        rate -= (1 / np.tanh(rate) - 1 / rate - size) / (1 / rate**2 - 1 / np.sinh(rate) ** 2)
-    return np.where(mean < 0, -rate, rate)
+def match_mean(mean: Array, log_carrier: Array) -> tuple[Array, Array]:
+    """The a for which c(t) exp(a t) on [-1, 1] has this mean, and the log of its integral.
+
+    Shapes: mean (n,), and log c at the quadrature points (points, n).
+    """
+    t, rate = _POINTS[:, None], np.zeros_like(mean)
+    for _ in range(12):
+        exponent = log_carrier + rate * t
+        masses = _WEIGHTS[:, None] * np.exp(exponent - exponent.max(axis=0))
+        total = masses.sum(axis=0)
+        first = _POINTS @ masses / total
+        variance = _POINTS**2 @ masses / total - first**2
+        # Newton's steps overshoot where the mass is piled against an end.
+        rate += np.clip((mean - first) / (variance + 1e-9), -3, 3)
+    return rate, np.logaddexp.reduce(np.log(_WEIGHTS)[:, None] + log_carrier + rate * t)
 
 
 def adaptive_half_widths(tally: Tally, product: float, widest: Array) -> Array:
@@ -107,18 +130,30 @@ def adaptive_half_widths(tally: Tally, product: float, widest: Array) -> Array:
     return high
 
 
-def _nearest_exponential(y: Array, nodes: Array, half: Array, level: Array, rate: Array) -> Array:
-    index = np.searchsorted((nodes[:-1] + nodes[1:]) / 2, y)
-    offset = y - nodes[index]
-    inside = np.abs(offset) <= half[index]
-    return inside * level[index] * np.exp(rate[index] * offset * inside)
+@dataclass(frozen=True)
+class _NearestExponential:
+    """level c(y) / c(node) exp(rate (y - node)) for the nearest node, within its bin."""
+
+    process: Process
+    nodes: Array
+    ends: Array
+    level: Array
+    rate: Array
+
+    def __call__(self, y: Array) -> Array:
+        index = np.searchsorted((self.nodes[:-1] + self.nodes[1:]) / 2, y)
+        node, inside = self.nodes[index], (self.ends[0, index] < y) & (y < self.ends[1, index])
+        y = np.where(inside, y, node)
+        carried = self.process.log_carrier(y) - self.process.log_carrier(node)
+        return inside * self.level[index] * np.exp(self.rate[index] * (y - node) + carried)
 
 
 def local_exponential(tally: Tally, process: Process) -> Density:
     """P(y) ~ exp(a y) by maximum likelihood in a bin around each node.
 
     The count in a bin times its squared width is constant, which gives every slope a the same
-    variance. Between nodes, the nearest node's exponential holds.
+    variance. Between nodes, the nearest node's exponential holds. An exponential family's
+    factor g(y) is part of the model.
     """
     unit = process.scale or tally.spread()
     # Uncapped, the bin of an outlier would grow until it reached the bulk, and be pulled into it.
@@ -134,16 +169,17 @@ def local_exponential(tally: Tally, process: Process) -> Density:
     count = np.diff(tally.below(ends, tally.counts), axis=0)[0]
     moment = np.diff(tally.below(ends, tally.counts * (tally.values - median)), axis=0)[0]
     # One imagined sample at the centre keeps the slope of a nearly empty bin moderate.
-    rate = exponential_rate((moment - count * (centre - median)) / ((count + 1) * radius)) / radius
-    shape = rate * np.exp(rate * (nodes - centre)) / (2 * np.sinh(rate * radius))
-    function = partial(
-        _nearest_exponential, nodes=nodes, half=half, level=count / tally.total * shape, rate=rate
-    )
+    mean = (moment - count * (centre - median)) / ((count + 1) * radius)
+    carrier = process.log_carrier(centre + radius * _POINTS[:, None]) - process.log_carrier(nodes)
+    rate, log_integral = match_mean(mean, carrier)
+    quantum = np.exp(rate * (nodes - centre) / radius - log_integral) / (radius * tally.total)
+    function = _NearestExponential(process, nodes, ends, count * quantum, rate / radius)
     # The grid holds every point at which the function jumps.
     borders = (nodes[:-1] + nodes[1:]) / 2
     first, last = np.maximum(np.r_[-np.inf, borders], ends[0]), np.r_[borders, np.inf]
     grid = np.unique(np.linspace(first, np.minimum(last, ends[1]), 4))
-    return Density(function, grid[np.diff(grid, prepend=-np.inf) > 1e-9 * unit], nodes, 2 * half)
+    grid = grid[np.diff(grid, prepend=-np.inf) > 1e-9 * unit]
+    return Density(function, grid, nodes, 2 * half, quantum)
 
 
 DENSITIES = {"histogram": histogram, "kernel": kernel, "local-exponential": local_exponential}

@@ -37,8 +37,8 @@ class _Ratio:
 
         # Each bin also holds imagined samples that vote for the fallback, so an empty bin gets
         # it. There are more where the ratio must cancel a wild unbiased estimate.
-        wildness = ((process.unbiased(nodes) - fallback) / tally.spread()) ** 2
-        self.floor = ((0.1 if process.discrete else 1.0) + wildness) / (tally.total * widths)
+        wildness = ((process.unbiased(nodes) - fallback) / (process.scale or 1)) ** 2
+        self.floor = ((0.1 if process.discrete else 1.0) + wildness) * density.quantum[first]
         numerator = process.operator(density.function, nodes, density.grid)
         mean = (numerator + self.floor * fallback) / (self.level + self.floor)
         if self.monotone and process.trend:

@@ -62,6 +62,10 @@ class Process(ABC):
         """The estimate, clipped to the values of x that can give y."""
         return np.clip(estimate, *self.signal_range)
 
+    def log_carrier(self, y: Array) -> Array:
+        """The logarithm of a known factor of every p(y|x), which a density need not estimate."""
+        return np.zeros_like(y)
+
     def identified(self) -> tuple[float, float]:
         """The interval of y on which P determines E[X|y]."""
         return self.support

@@ -37,7 +37,8 @@ class Tally:
     def __init__(self, step: float | None) -> None:
         self.step = step
         self.total = 0
-        self.values = self.counts = np.zeros(0)
+        self.values: Array = np.zeros(0)
+        self.counts: Array = np.zeros(0)
         self._keys: Array = np.zeros(0, dtype=np.int64)
 
     def add(self, y: Array) -> None:

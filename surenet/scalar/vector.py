@@ -50,7 +50,7 @@ class VectorGaussian(Process):
         return y.reshape(-1, size)
 
     def new_tally(self) -> Tally:
-        return _VectorTally(self)
+        return _VectorTally(self, 1 / 64)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         noise = rng.standard_normal(self.observations(x).shape) @ self.root.T
@@ -69,10 +69,10 @@ class VectorGaussian(Process):
 
 
 class _VectorTally(Tally):
-    """The count and the mean (cells, d) of the samples in cubes of a quarter of the noise."""
+    """The count and the mean (cells, d) of the samples in cubes of `step` noise deviations."""
 
-    def __init__(self, process: VectorGaussian) -> None:
-        super().__init__(0.25)
+    def __init__(self, process: VectorGaussian, step: float) -> None:
+        super().__init__(step)
         self._whiten = process.whiten
         self.values = self._keys = np.zeros((0, len(process.root)))
 
@@ -90,11 +90,12 @@ class VectorKernel:
     """L^k{P} / P for each component, with a Gaussian kernel shaped like the noise."""
 
     def __init__(self, process: VectorGaussian) -> None:
-        self.process, self.tally = process, process.new_tally()
+        # Every estimate visits every cell, so they are as coarse as the kernel allows.
+        self.process, self.tally = process, _VectorTally(process, 1 / 4)
 
     def fit(self) -> None:
         self.cells = self.process.whiten(self.tally.values)
-        self.bandwidth = 1.5 * self.tally.total ** (-1 / (len(self.process.root) + 6))
+        self.bandwidth = 2 * self.tally.total ** (-1 / (len(self.process.root) + 6))
 
     def moment(self, y: Array, order: int) -> Array:
         mean = self._mean(y)
@@ -119,5 +120,7 @@ class VectorKernel:
             weights = self.tally.counts * np.exp(np.maximum(exponent, -200))
             mass = weights.sum(axis=1, keepdims=True)
             # One imagined sample at z itself leaves z alone where there are no others.
-            shifts.append((weights @ self.cells - mass * z) / ((mass + 1) * self.bandwidth**2))
-        return self.process.unbiased(y) + np.concatenate(shifts) @ self.process.root.T
+            shifts.append((weights @ self.cells - mass * z) / (mass + 1))
+        # The kernel adds its own variance to the noise's, and flattens the slope by as much.
+        gain = (1 + self.bandwidth**2) / self.bandwidth**2
+        return self.process.unbiased(y) + gain * np.concatenate(shifts) @ self.process.root.T

@@ -3,6 +3,7 @@
 import errno
 import logging
 import math
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -60,6 +61,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Hide a library's warnings about headers that it has repaired."""
+    # The filters are global, and two threads that restore them could leave all warnings off.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield

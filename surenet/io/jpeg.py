@@ -1,5 +1,6 @@
 """JPEG, through Pillow. Pixels stay as stored, and the EXIF orientation goes with them."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -84,4 +85,7 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
 
     mode = "L" if picture.ndim == 2 else "RGB" if picture.shape[2] == 3 else "CMYK"
     encoded = PIL.Image.frombytes(mode, picture.shape[1::-1], picture.tobytes())
-    encoded.save(path, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
+    # Through a buffer, so that a short write to a full disk is noticed.
+    buffer = io.BytesIO()
+    encoded.save(buffer, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
+    path.write_bytes(buffer.getbuffer())

@@ -4,6 +4,7 @@ A compressed strip spans the image, so every tile in a row needs it. Decoding it
 make time grow faster than the image, and keeping it in memory would make memory grow.
 """
 
+import atexit
 import os
 import tempfile
 import threading
@@ -51,6 +52,7 @@ class Spill:
             if self._stream:
                 self._stream.close()
             self._stream = tempfile.TemporaryFile(prefix="surenet-")  # noqa: SIM115
+            atexit.register(self._stream.close)
             self._process, self._places = os.getpid(), {}
         return self._stream
 

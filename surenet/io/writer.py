@@ -42,7 +42,10 @@ def create(
     same = like.format == format.name
     job = Job(
         like,
-        [np.dtype(np.dtype(dtype or image.data.dtype).name) for image in like.images],
+        [
+            np.dtype(np.dtype(image.data.dtype if dtype is None else dtype).name)
+            for image in like.images
+        ],
         # A file name that is not valid Unicode must not stop its image from being written.
         history.encode(errors="backslashreplace").decode(),
         like.native if same else None,
@@ -130,7 +133,7 @@ def _check_target(path: Path, format: Format, overwrite: bool) -> None:
 def _remarks(job: Job, sinks: list[Sink]) -> Iterator[str]:
     yield from job.warnings
     if job.dropped:
-        yield f"not carried over from {job.like.path.name}: {', '.join(dict.fromkeys(job.dropped))}"
+        yield f"not carried over: {', '.join(dict.fromkeys(job.dropped))}"
     for sink in sinks:
         if sink.limited:
             yield (

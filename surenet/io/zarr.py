@@ -79,6 +79,7 @@ def read(path: Path) -> ImageFile:
         raise InputError("the Zarr group holds no image; give one that has an array of pixels")
     native = Native()
     file = ImageFile(path, "Zarr", [], native=native)
+    array: Any
     for node in chosen:
         attributes = node.attrs.asdict()
         if isinstance(node, zarr.Group):

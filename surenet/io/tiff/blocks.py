@@ -38,6 +38,7 @@ class Index:
         # Axes: page, separate sample, depth, row, column, interleaved sample.
         self.shape = (len(self.pages), *key.shaped)
         self.tiled = key.is_tiled
+        self.segment: tuple[int, ...]
         if self.tiled:
             self.segment = (1, 1, key.tiledepth, key.tilelength, key.tilewidth, key.shaped[-1])
         else:

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,22 @@ EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
 TEXTS = (271, 272, 306, 315, 33432)  # Make, model, date, artist and copyright.
 SHORT, LONG, LONG8 = 3, 4, 16
 
+DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, OSError, struct.error)
+"""How Pillow fails on damaged EXIF, which is no reason to refuse the image."""
+
 Directories = dict[int, dict[int, Any]]
 
 
+def _as_stored(directory: Mapping[int, Any]) -> dict[int, Any]:
+    """Pillow reads text as Latin-1 but writes only ASCII, unless it is given the bytes back."""
+    return {
+        code: value.encode("latin-1") if isinstance(value, str) else value
+        for code, value in directory.items()
+    }
+
+
 def _directories(exif: PIL.Image.Exif) -> Directories:
-    found = {code: dict(exif.get_ifd(code)) for code in (EXIF, GPS) if code in exif}
+    found = {code: _as_stored(exif.get_ifd(code)) for code in (EXIF, GPS) if code in exif}
     if INTEROPERABILITY in found.get(EXIF, ()):
         found[EXIF][INTEROPERABILITY] = exif.get_ifd(INTEROPERABILITY)
     return {code: directory for code, directory in found.items() if directory}
@@ -50,14 +62,26 @@ def unpack(data: bytes) -> tuple[list[Tag], Directories]:
     exif = PIL.Image.Exif()
     exif.load(data)
     tags: list[Tag] = [
-        # Pillow decodes text as Latin-1, so this restores its bytes.
-        (code, ASCII, 0, value.encode("latin-1"), True)
-        for code, value in exif.items()
-        if isinstance(value, str) and value
+        (code, ASCII, 0, value, True)
+        for code, value in _as_stored(exif).items()
+        if isinstance(exif[code], str) and value
     ]
     if exif.get(ORIENTATION) in range(1, 9):
         tags.append((ORIENTATION, SHORT, 1, exif[ORIENTATION], False))
-    return tags, _directories(exif)
+    directories = _directories(exif)
+    for code, values in directories.items():
+        _encode(code, values)  # To fail now, not after the work.
+    return tags, directories
+
+
+def _encode(
+    code: int, values: dict[int, Any], offset: int = 0, order: str = "<", big: bool = False
+) -> bytes:
+    # Pillow recognises BigTIFF only by its little-endian header, but takes the order apart.
+    header = b"II+\0\x08\0\0\0" + bytes(8) if big else b"II*\0" + bytes(4)
+    directory = ImageFileDirectory_v2(header, b"II" if order == "<" else b"MM", code)
+    directory.update(values)
+    return directory.tobytes(offset)
 
 
 def placeholders(directories: Directories, bigtiff: bool) -> list[Tag]:
@@ -70,15 +94,11 @@ def append(path: Path, directories: Directories) -> None:
     with tifffile.TiffFile(path) as tiff:
         order, big = tiff.byteorder, tiff.is_bigtiff
         tags = {code: tiff.pages.first.tags[code - 1] for code in directories}
-    # Pillow recognises BigTIFF only by its little-endian header, but takes the order apart.
-    header = b"II+\0\x08\0\0\0" + bytes(8) if big else b"II*\0" + bytes(4)
     with path.open("r+b") as stream:
         for code, values in directories.items():
-            directory = ImageFileDirectory_v2(header, b"II" if order == "<" else b"MM", code)
-            directory.update(values)
             stream.write(bytes(stream.seek(0, os.SEEK_END) % 2))
             offset = stream.tell()
-            stream.write(directory.tobytes(offset))
+            stream.write(_encode(code, values, offset, order, big))
             stream.seek(tags[code].offset)
             stream.write(struct.pack(order + "H", code))
             stream.seek(tags[code].valueoffset)

@@ -135,7 +135,7 @@ def new(
         page = series.page_shape
         planar = series.options["planarconfig"]
         page = (*page, 1) if planar == "separate" else (1, *page) if planar else (1, *page, 1)
-        stored = (math.prod(series.shape) // math.prod(page), page[0], 1, *page[1:])
+        stored: Any = (math.prod(series.shape) // math.prod(page), page[0], 1, *page[1:])
         axes = series.axes.replace("YXC", "YXS")
         if "Z" not in axes:
             axes = axes.replace("I", "Q").replace("Q", "Z", 1)

@@ -50,7 +50,11 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
     first = tiff.pages.first
     native = Native([], tiff.byteorder, imagej=tiff.series[0].kind == "imagej")
     file = ImageFile(path, "TIFF", [], native=native, icc=first.iccprofile)
-    file.exif, file.xmp = exif.extract(path, first), tags.text(first, tags.XMP)
+    file.xmp = tags.text(first, tags.XMP)
+    try:
+        file.exif = exif.extract(path, first)
+    except exif.DAMAGE:
+        native.dropped.append("EXIF (damaged)")
     if described and tiff.series[0].kind in ("ome", "mmstack", "shaped"):
         native.ome = tiff.ome_metadata
         file.native_names.append("OME-XML annotations")

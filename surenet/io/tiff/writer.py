@@ -80,7 +80,7 @@ def _size(all_series: list[Series], dtypes: list[np.dtype]) -> float:
 def _exif(job: Job) -> tuple[list[Any], exif.Directories]:
     try:
         return exif.unpack(job.like.exif) if job.like.exif else ([], {})
-    except (SyntaxError, ValueError, OSError):  # Pillow's ways to say that it is damaged.
+    except exif.DAMAGE:
         job.dropped.append("EXIF (damaged)")
         return [], {}
 
@@ -179,6 +179,8 @@ def _write(writer: tifffile.TiffWriter, series: Series, dtype: np.dtype, **more:
     options = series.options | more
     if options["photometric"] == PHOTOMETRIC.YCBCR:
         options["subsampling"] = (1, 1)
+    if len(series.shape) == 1:  # tifffile makes a row of it only if left to choose.
+        options["photometric"] = None
     return writer.write(shape=series.shape, dtype=dtype, extratags=series.tags, **options)
 
 

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.wcs import WCS
+
+from surenet import io
+from surenet.errors import InputError, SurenetWarning
+
+CARDS = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 266.4, "CRVAL2": -28.9}
+CARDS |= {"CDELT1": -1e-3, "CDELT2": 1e-3, "OBSERVER": "Leavitt", "DATAMAX": 0}
+
+
+@pytest.mark.parametrize("name", ["b.fits", "b.fits.gz", "b.fits.fz"])
+@pytest.mark.parametrize("dtype", [None, "float32"])
+def test_unsigned_data_keep_their_level_and_cards(tmp_path, noise, rewrite, name, dtype):
+    data = noise((20, 30)) * 500
+    table = fits.BinTableHDU.from_columns([fits.Column("flux", "E", array=[1, 2])], name="CAT")
+    fits.HDUList([fits.PrimaryHDU(data, fits.Header(CARDS)), table]).writeto(tmp_path / "a.fits")
+    assert io.read(tmp_path / "a.fits").images[0].calibration["wcs"]["CRVAL1"] == 266.4
+    with fits.open(rewrite(tmp_path / "a.fits", name, dtype=dtype)) as result:
+        result.verify("exception")
+        image = result[-2]
+        np.testing.assert_array_equal(image.data, data + 1)
+        assert image.data.dtype.name == (dtype or "uint16")
+        assert WCS(image.header).wcs.crval.tolist() == [266.4, -28.9]
+        assert (image.header["OBSERVER"], image.header["DATAMAX"]) == ("Leavitt", data.max() + 1)
+        assert image.header["HISTORY"][0].encode().decode("unicode_escape") == "surenet für 試料"
+        assert result["CAT"].data["flux"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+def test_scaled_integers_are_physical_values_and_blank_is_nan(tmp_path, rewrite, kind):
+    hdu = kind(np.array([[2, -99], [4, 6]], "int16"))
+    hdu.header.update(BSCALE=0.5, BZERO=1000, BLANK=-99)
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(tmp_path / "a.fits")
+    expected = fits.getdata(tmp_path / "a.fits")
+    np.testing.assert_array_equal(expected, [[1001, np.nan], [1002, 1003]])
+    np.testing.assert_array_equal(fits.getdata(rewrite(tmp_path / "a.fits")), expected + 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("a.fits", fits.ImageHDU), ("a.fits.gz", fits.ImageHDU), ("a.fits.fz", fits.CompImageHDU)],
+)
+@pytest.mark.parametrize("science", ["SCI", "CCD1"])
+def test_only_science_extensions_are_images(tmp_path, noise, rewrite, name, kind, science):
+    names = [science, "ERR", "DQ", science]
+    planes = [kind(noise((20, 30), "int16"), name=each) for each in names]
+    fits.HDUList([fits.PrimaryHDU(), *planes]).writeto(tmp_path / name, checksum=True)
+    file = io.read(tmp_path / name)
+    assert [image.name for image in file.images] == [science, science]
+    (warning,) = file.warnings
+    assert "ERR" in warning and "no longer describes" in warning
+    with pytest.warns(SurenetWarning, match="checksums"):
+        path = rewrite(tmp_path / name)
+    with fits.open(path) as result:
+        result.verify("exception")
+        assert [hdu.name for hdu in result[1:]] == names
+        for old, new in zip(planes, result[1:], strict=True):
+            assert type(new) is kind
+            np.testing.assert_array_equal(new.data, old.data + (old.name == science))
+
+
+def test_a_compressed_primary_array_can_be_written_plain(tmp_path, noise, rewrite):
+    data = noise((20, 30))
+    io.write(tmp_path / "a.fits.fz", data)
+    with fits.open(rewrite(tmp_path / "a.fits.fz", "a.fits")) as result:
+        result.verify("exception")
+        np.testing.assert_array_equal(result[1].data, data + 1)
+
+
+def test_axes_of_a_cube(tmp_path, noise):
+    header = fits.Header({"CTYPE3": "FREQ", "CTYPE4": "STOKES"})
+    fits.writeto(tmp_path / "a.fits", noise((2, 3, 8, 8)), header)
+    assert io.read(tmp_path / "a.fits").images[0].axes == "CZYX"
+
+
+def test_a_cut_in_a_later_header_is_noticed(tmp_path, noise):
+    path = tmp_path / "a.fits"
+    fits.HDUList([fits.PrimaryHDU(noise((8, 8))), fits.ImageHDU(noise((8, 8)))]).writeto(path)
+    path.write_bytes(path.read_bytes()[: 2 * 2880 + 400])
+    with pytest.raises(InputError, match="again"):
+        io.read(path)
+
+
+@pytest.mark.parametrize(("name", "key"), [("a.fits", "NAXIS2"), ("a.fits.fz", "ZNAXIS2")])
+def test_an_inflated_header_is_refused(tmp_path, noise, name, key):
+    path = tmp_path / name
+    io.write(path, noise((8, 8)))
+    old, new = (f"{key:8}= {rows:20}".encode() for rows in (8, 10**9))
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(InputError, match="declares"):
+        io.read(path)

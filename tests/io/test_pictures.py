@@ -21,10 +21,14 @@ ICC = PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()
 def photograph(path, pixels):
     exif = PIL.Image.Exif()
     exif[274], exif[315] = 6, "Zoë".encode()
-    exif[34665] = {34855: 6400, 42032: "Zoë".encode()}
+    exif[34665] = {34855: 6400, 42032: "Zo__"}
     exif[34853] = {1: "N"}
-    options = {"tiffinfo": dict(exif)} if path.suffix == ".tif" else {"exif": exif.tobytes()}
+    # Pillow writes this field only in ASCII, so the UTF-8 goes in afterwards.
+    owner = b"Zo__", "Zoë".encode()
+    embedded = exif.tobytes().replace(*owner)
+    options = {"tiffinfo": dict(exif)} if path.suffix == ".tif" else {"exif": embedded}
     PIL.Image.fromarray(pixels).save(path, **options, icc_profile=ICC, dpi=(300, 300))
+    path.write_bytes(path.read_bytes().replace(*owner))
 
 
 @pytest.mark.parametrize(("samples", "dtype"), [(2, "uint8"), (3, "uint16"), (4, "uint16")])

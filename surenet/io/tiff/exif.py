@@ -2,7 +2,6 @@
 
 import os
 import struct
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,12 @@ import tifffile
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from surenet.io.tiff.series import Tag
-from surenet.io.tiff.tags import ASCII, ORIENTATION
+from surenet.io.tiff.tags import ASCII, ORIENTATION, text
 
 EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
 TEXTS = (271, 272, 306, 315, 33432)  # Make, model, date, artist and copyright.
-SHORT, LONG, LONG8 = 3, 4, 16
+SHORT, LONG, UNDEFINED, LONG8 = 3, 4, 7, 16
+HEADER = b"II*\0\x08\0\0\0"
 
 DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, OSError, struct.error)
 """How Pillow fails on damaged EXIF, which is no reason to refuse the image."""
@@ -23,38 +23,51 @@ DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, OSError, struct.error)
 Directories = dict[int, dict[int, Any]]
 
 
-def _as_stored(directory: Mapping[int, Any]) -> dict[int, Any]:
-    """Pillow reads text as Latin-1 but writes only ASCII, unless it is given the bytes back."""
-    return {
-        code: value.encode("latin-1") if isinstance(value, str) else value
-        for code, value in directory.items()
-    }
-
-
 def _directories(exif: PIL.Image.Exif) -> Directories:
-    found = {code: _as_stored(exif.get_ifd(code)) for code in (EXIF, GPS) if code in exif}
+    found = {code: dict(exif.get_ifd(code)) for code in (EXIF, GPS) if code in exif}
     if INTEROPERABILITY in found.get(EXIF, ()):
         found[EXIF][INTEROPERABILITY] = exif.get_ifd(INTEROPERABILITY)
     return {code: directory for code, directory in found.items() if directory}
 
 
+def _encode(
+    group: int | None, values: dict[int, Any], offset: int = 0, order: str = "<", big: bool = False
+) -> bytes:
+    """One directory, as it is stored at byte ``offset``."""
+    # Pillow recognises BigTIFF only by its little-endian header, but takes the order apart.
+    header = b"II+\0\x08\0\0\0" + bytes(8) if big else HEADER
+    directory = ImageFileDirectory_v2(header, b"II" if order == "<" else b"MM", group)
+    for code, value in values.items():
+        if isinstance(value, str):
+            # Pillow reads text as Latin-1 but writes only ASCII, unless given the bytes back.
+            directory.tagtype[code], value = ASCII, value.encode("latin-1")
+        elif isinstance(value, bytes) and group == EXIF:
+            directory.tagtype[code] = UNDEFINED
+        directory[code] = value
+    return directory.tobytes(offset)
+
+
 def extract(path: Path, page: Any) -> bytes | None:
     """The first page's EXIF, in the form that JPEG and PNG embed."""
-    exif = PIL.Image.Exif()
-    for code in (*TEXTS, ORIENTATION):
-        value = page.tags.valueof(code)
-        if isinstance(value, str):
-            exif[code] = value.encode()
-        elif code == ORIENTATION and value in range(2, 9):
-            exif[code] = int(value)
+    first: dict[int, Any] = {
+        code: value.decode("latin-1") for code in TEXTS if (value := text(page, code))
+    }
+    if page.tags.valueof(ORIENTATION) in range(2, 9):
+        first[ORIENTATION] = int(page.tags.valueof(ORIENTATION))
+    directories: Directories = {}
     if EXIF in page.tags or GPS in page.tags:
         source = PIL.Image.Exif()
         with path.open("rb") as stream:
             source.bigtiff = page.parent.is_bigtiff
             source.endian = page.parent.byteorder
             source.load_from_fp(stream, page.offset)
-            exif.update(_directories(source))
-    return exif.tobytes().removeprefix(b"Exif\0\0") if exif else None
+            directories = _directories(source)
+    first |= dict.fromkeys(directories, 0)
+    start, rest = len(HEADER) + len(_encode(None, first)), b""
+    for code, values in directories.items():
+        first[code] = start + len(rest)
+        rest += _encode(code, values, first[code])
+    return HEADER + _encode(None, first, len(HEADER)) + rest if first else None
 
 
 def unpack(data: bytes) -> tuple[list[Tag], Directories]:
@@ -62,9 +75,9 @@ def unpack(data: bytes) -> tuple[list[Tag], Directories]:
     exif = PIL.Image.Exif()
     exif.load(data)
     tags: list[Tag] = [
-        (code, ASCII, 0, value, True)
-        for code, value in _as_stored(exif).items()
-        if isinstance(exif[code], str) and value
+        (code, ASCII, 0, value.encode("latin-1"), True)
+        for code, value in exif.items()
+        if isinstance(value, str) and value
     ]
     if exif.get(ORIENTATION) in range(1, 9):
         tags.append((ORIENTATION, SHORT, 1, exif[ORIENTATION], False))
@@ -72,16 +85,6 @@ def unpack(data: bytes) -> tuple[list[Tag], Directories]:
     for code, values in directories.items():
         _encode(code, values)  # To fail now, not after the work.
     return tags, directories
-
-
-def _encode(
-    code: int, values: dict[int, Any], offset: int = 0, order: str = "<", big: bool = False
-) -> bytes:
-    # Pillow recognises BigTIFF only by its little-endian header, but takes the order apart.
-    header = b"II+\0\x08\0\0\0" + bytes(8) if big else b"II*\0" + bytes(4)
-    directory = ImageFileDirectory_v2(header, b"II" if order == "<" else b"MM", code)
-    directory.update(values)
-    return directory.tobytes(offset)
 
 
 def placeholders(directories: Directories, bigtiff: bool) -> list[Tag]:

@@ -1,1 +1,62 @@
-"""Denoise images without ever seeing a clean one."""
+"""Denoise images without ever seeing a clean one.
+
+The names below and the modules ``noise``, ``scalar``, ``shrinkers`` and ``transforms`` (each by
+its ``__all__``) are the public interface. They load on first use, so that importing is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from surenet.errors import InputError, SurenetWarning
+
+if TYPE_CHECKING:
+    from surenet import noise, scalar, shrinkers, transforms
+    from surenet.checkpoint import load, save
+    from surenet.denoiser import Denoiser
+    from surenet.pipeline.api import denoise, estimate_noise, fit
+    from surenet.pipeline.summary import Report
+    from surenet.risk import sure
+    from surenet.training.loop import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Denoiser",
+    "InputError",
+    "Report",
+    "SurenetWarning",
+    "denoise",
+    "estimate_noise",
+    "fit",
+    "load",
+    "noise",
+    "save",
+    "scalar",
+    "shrinkers",
+    "sure",
+    "train",
+    "transforms",
+]
+
+_HOMES = {
+    "Denoiser": "denoiser",
+    "Report": "pipeline.summary",
+    "denoise": "pipeline.api",
+    "estimate_noise": "pipeline.api",
+    "fit": "pipeline.api",
+    "load": "checkpoint",
+    "save": "checkpoint",
+    "sure": "risk",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"surenet.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"surenet.{name}")
+    raise AttributeError(f"module 'surenet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,6 +18,7 @@ class Patches:
         profile, local: As in ``Denoiser.removed``.
         target: For the recorrupted loss, a copy whose noise is independent of that in ``noisy``.
             ``probe`` is then a draw of the target's noise.
+        valid: 1 for the pixels that count in the loss and 0 for the rest, (batch, 1, *space).
         weight: Each patch's weight in the loss, (batch,).
     """
 
@@ -27,6 +28,7 @@ class Patches:
     local: Tensor | None = None
     target: Tensor | None = None
     weight: Tensor | None = None
+    valid: Tensor | None = None
 
     def to(self, device: torch.device) -> "Patches":
         present = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
@@ -78,5 +80,5 @@ class PatchRisk(torch.nn.Module):
             removed, moved = self.model.removed(both, *layout).chunk(2)
             # SURE of y - r(y), with the probe standing in for the noise variance too.
             risk = removed.square() + probe.square() - 2 * probe * (moved - removed) / STEP
-        risk = risk.flatten(1).mean(1)
+        risk = (risk if patches.valid is None else risk * patches.valid).flatten(1).mean(1)
         return risk if patches.weight is None else risk * patches.weight

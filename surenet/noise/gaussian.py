@@ -81,7 +81,7 @@ class VarianceMap(Noise):
         return estimate * self._typical**0.5
 
     def stabilised(self) -> Noise:
-        return self._with(self.values / self._typical, 1.0)
+        return self.with_values(self.values / self._typical, 1.0)
 
     def local_deviation(self, noisy: Tensor) -> Tensor:
         # The floor keeps noiseless regions finite; they are left as good as unchanged.
@@ -93,12 +93,12 @@ class VarianceMap(Noise):
     def crop(self, index: tuple[slice, ...]) -> Noise:
         sizes = self.values.shape
         cuts = zip(index[len(index) - len(sizes) :], sizes, strict=True)
-        return self._with(self.values[tuple(c if n > 1 else slice(None) for c, n in cuts)])
+        return self.with_values(self.values[tuple(c if n > 1 else slice(None) for c, n in cuts)])
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.values * factor**2)
 
-    def _with(self, values: Tensor, typical: float | None = None) -> "VarianceMap":
+    def with_values(self, values: Tensor, typical: float | None = None) -> "VarianceMap":
         """Other values, unchecked: a part of a valid map may be all zero."""
         part = object.__new__(VarianceMap)
         vars(part).update(values=values, _typical=typical or self._typical)

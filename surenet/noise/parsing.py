@@ -9,7 +9,7 @@ from pathlib import Path
 from surenet.errors import InputError
 from surenet.noise.base import Noise
 from surenet.noise.correlated import Correlated, CorrelatedPoissonGaussian
-from surenet.noise.gaussian import Gaussian
+from surenet.noise.gaussian import Gaussian, VarianceMap
 from surenet.noise.per_channel import PerChannel
 from surenet.noise.poisson import Poisson, PoissonGaussian
 
@@ -24,12 +24,16 @@ def parse(text: str) -> Noise:
 
     Values for several channels are joined by ``/``, and models for several channels by ``+``.
     """
+    if text.startswith(VarianceMap.kind):
+        return _variance_map(text)
     parts = re.split(r"\+(?=\s*[a-zA-Z])", text)  # Not the sign in 1e+09.
     if len(parts) > 1:
         return PerChannel([parse(part) for part in parts])
     kind, _, listed = (part.strip() for part in text.lower().partition(":"))
     if kind not in KINDS:
-        raise InputError(f"unknown noise {kind!r}; use one of {', '.join(KINDS)}")
+        raise InputError(
+            f"unknown noise {kind!r}; use one of {', '.join([*KINDS, VarianceMap.kind])}"
+        )
     known = {field.name: field.default for field in fields(KINDS[kind]) if field.init}
     values = {}
     for item in filter(str.strip, listed.split(",")):
@@ -63,6 +67,22 @@ def resolve(noise: Noise | str | os.PathLike[str] | None, sigma: float | None) -
     if text.lower() in ("auto", *KINDS):
         return text.lower()
     return parse(_inspected(Path(text)) if text.lower().endswith(".json") else text)
+
+
+def checked_kind(kind: str) -> str:
+    """``kind``, if it can be estimated."""
+    if kind not in ("auto", *KINDS):
+        raise InputError(f"unknown kind of noise {kind!r}; use one of auto, {', '.join(KINDS)}")
+    return kind
+
+
+def _variance_map(text: str) -> VarianceMap:
+    from surenet import io
+
+    start = f"{VarianceMap.kind}:file="
+    if not text.startswith(start):
+        raise InputError(f"a variance map is an image; write {start}FILE")
+    return VarianceMap(io.read(text.removeprefix(start)).images[0].data)
 
 
 def _inspected(path: Path) -> str:

@@ -48,13 +48,17 @@ class Planes:
         channel_axis: int | None = None,
         mask: Any = None,
     ) -> "Planes":
+        hidden = np.ma.getmaskarray(data) if isinstance(data, np.ma.MaskedArray) else None
         data = as_array(data)
         if np.dtype(data.dtype).kind not in "uif":
             raise InputError(f"cannot denoise values of type {data.dtype}; give integers or floats")
         roles = resolve_axes(tuple(data.shape), axes, channel_axis)
         count = 1 if roles.samples is None else data.shape[roles.samples]
         planes = cls(data, roles, None, 0, (0, 1, 2) if count >= 3 else (0,))
-        return planes if mask is None else replace(planes, mask=planes.fitted(mask, "mask"))
+        if mask is not None:
+            mask = planes.fitted(mask, "mask")
+            hidden = mask if hidden is None else np.logical_or(hidden, mask)
+        return replace(planes, mask=hidden)
 
     def fitted(self, other: Any, name: str) -> Any:
         """``other`` with the data's shape. It may lack the channel axes, or be one plane."""

@@ -16,15 +16,18 @@ def _active_pair(position: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     return index, (index + 1).clamp(max=count - 1), share
 
 
-def bump_windows(position: Tensor, count: int) -> Tensor:
+def bump_windows(position: Tensor, count: int, dim: int = -1) -> Tensor:
     """w_k(t) = cos^2(pi (t - k) / 2) where |t - k| < 1, and 0 elsewhere, for k < count.
 
     The position t is clamped to [0, count - 1], so the windows sum to 1 everywhere.
-    Shapes: position (...), result (..., count).
+    Shapes: position (...), result (..., count), or with the new axis at ``dim``.
     """
-    lower, upper, share = (part.unsqueeze(-1) for part in _active_pair(position, count))
-    windows = share.new_zeros(*position.shape, count)
-    return windows.scatter_add(-1, lower, 1 - share).scatter_add(-1, upper, share)
+    lower, upper, share = (part.unsqueeze(dim) for part in _active_pair(position, count))
+    shape = list(share.shape)
+    shape[dim] = count
+    return (
+        share.new_zeros(shape).scatter_add_(dim, lower, 1 - share).scatter_add_(dim, upper, share)
+    )
 
 
 def blend_windows(position: Tensor, weights: Tensor) -> Tensor:

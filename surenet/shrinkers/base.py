@@ -59,6 +59,11 @@ class Shrinker(nn.Module):
         return {}
 
     @property
+    def degrees_of_freedom(self) -> int:
+        """How many numbers a fit chooses. SURE on the fitted pixels is too low by twice that."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    @property
     def subband_shape(self) -> tuple[int, int, int]:
         """(level, channel, orientation): the leading axes of a parameter for each subband."""
         return self.transform.levels, self.channels, self.transform.orientations

@@ -15,7 +15,7 @@ from surenet.transforms import Transform
 
 # The first and last bump centres, in noise deviations for the value and in noise variances for
 # the energies. Fixed centres let one set of weights serve other images.
-_LARGEST_VALUE = 9.0
+LARGEST_VALUE = 9.0
 _ENERGIES = (0.6, 12.0)
 
 
@@ -56,7 +56,7 @@ class Bump(Shrinker):
 
     def value_position(self, c: Tensor) -> Tensor:
         """Where a coefficient lies among the bumps, from 0 to ``count - 1``."""
-        return c.abs().log1p() * ((self.count - 1) / math.log1p(_LARGEST_VALUE))
+        return c.abs().log1p() * ((self.count - 1) / math.log1p(LARGEST_VALUE))
 
     def positions(self, details: list[Tensor]) -> list[list[Tensor]]:
         """For each level, each argument's position among the bumps, shaped like the details."""
@@ -73,7 +73,7 @@ class Bump(Shrinker):
     @staticmethod
     def bounded(c: Tensor) -> Tensor:
         """What the bumps multiply: ``c``, limited so that quiet context cannot erode a spike."""
-        return c.clamp(-_LARGEST_VALUE, _LARGEST_VALUE)
+        return c.clamp(-LARGEST_VALUE, LARGEST_VALUE)
 
     def forward(self, bands: Subbands) -> Subbands:
         details = []

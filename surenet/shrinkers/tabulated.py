@@ -25,6 +25,11 @@ class _Tabulated(Shrinker):
         super().__init__(transform, channels)
         self.register_buffer("table", torch.zeros(*self.subband_shape, _ENTRIES))
 
+    @property
+    def degrees_of_freedom(self) -> int:
+        # The table is smooth: its freedom is that of the density behind it, about ten bins.
+        return 10 * len(self.table.flatten(0, 2).unique(dim=0))
+
     def forward(self, bands: Subbands) -> Subbands:
         details = []
         for c, table in zip(bands.details, self.table, strict=True):

@@ -7,7 +7,6 @@ network is told a slightly wrong spectrum and is not told ``m``, because estimat
 """
 
 import math
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -17,6 +16,7 @@ from surenet.fitting.losses import Patches
 from surenet.noise.spectrum import blur_spectrum, frequency_grid, subband_variances
 from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.borders import local_mean
+from surenet.transforms.cosine import cosine_basis
 
 
 def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Generator) -> Patches:
@@ -73,13 +73,6 @@ def _draw_filters(channels: int, side: int, generator: torch.Generator) -> tuple
     return torch.stack(blurs), amplitude
 
 
-@cache
-def _cosines(side: int) -> Tensor:
-    """The orthonormal cosine transform, in which a filter with mirrored borders is diagonal."""
-    index = torch.arange(side)
-    return torch.nn.functional.normalize(torch.cos(math.pi * index[:, None] * (index + 0.5) / side))
-
-
 def _filtered(x: Tensor, response: Tensor) -> Tensor:
-    basis = _cosines(x.shape[-1])
+    basis = cosine_basis(x.shape[-1])
     return basis.T @ (response * (basis @ x @ basis.T)) @ basis

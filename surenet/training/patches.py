@@ -31,12 +31,14 @@ class PatchDrawer:
     def draw(self, generator: torch.Generator, count: int) -> Patches:
         config = self.config
         crops, noises = zip(*(self._best_crop(generator) for _ in range(count)), strict=True)
-        noisy = torch.stack(crops)
+        noisy, *local = torch.stack(crops).split(self.model.shrinker.channels, 1)
         probe = torch.randn(noisy.shape, generator=generator)
         white = torch.tensor([type(noise) is Gaussian for noise in noises])
         for index in (~white).nonzero()[:, 0]:
             probe[index] = noises[index].probe(noisy[index][None], generator)[0]
         patches = Patches(noisy, probe, torch.stack([self.profile(noise) for noise in noises]))
+        if local:
+            patches, white = replace(patches, probe=probe * local[0], local=local[0]), white & False
         if config.loss == "sure":
             return patches
         # A triangular law on the log scale: most patches near the middle, a few at the ends.

@@ -13,9 +13,11 @@ from torch import Tensor
 
 from surenet import io
 from surenet.errors import InputError, SurenetWarning
-from surenet.noise import Noise, parse
+from surenet.estimation import estimate
+from surenet.invalid import without_filled
+from surenet.noise import Gaussian, Noise, VarianceMap, parse
 from surenet.noise.parsing import resolve
-from surenet.pipeline.planes import Planes
+from surenet.pipeline.planes import Box, Planes
 from surenet.training.config import Config
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -23,7 +25,10 @@ _LUMA = (0.299, 0.587, 0.114)
 
 @dataclass(frozen=True)
 class Source:
-    """One stabilised noisy plane (channel, height, width), and its noise after stabilising."""
+    """One stabilised noisy plane (channel, height, width), and its noise after stabilising.
+
+    Under a variance map, the pixels' deviations follow as further channels, to be cropped with them.
+    """
 
     pixels: Tensor
     noise: Noise
@@ -102,22 +107,32 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
     groups = planes.groups(joint=config.color or config.luminance)
     for group in groups:
         pixels = group.read_all()
+        if not config.simulate:
+            pixels = without_filled(pixels)
         if config.luminance and not config.color and group.channels == 3:
             pixels = torch.einsum("c,pchw->phw", pixels.new_tensor(_LUMA), pixels)[:, None]
         if isinstance(stated, str):
-            from surenet.estimation import estimate
-
             noise = estimate(pixels, stated).noise
         else:
             noise = group.own(stated)
+        if isinstance(noise, VarianceMap):
+            values = planes.fitted(noise.values, "variance map")
+            runs = [group.gather(values, Box(run)) for run in range(planes.runs)]
+            noise = noise.with_values(torch.cat(runs)[:, : pixels.shape[1]])
         if config.simulate:
             pixels = noise.sample(pixels, generator)
         if not noise.variance(pixels).nan_to_num().max() > 0:
             continue
         stable = noise.stabilise(pixels)
-        for plane in stable - stable.nanmean((2, 3), keepdim=True):
-            if plane.nan_to_num().any():
+        stable = stable - stable.nanmean((2, 3), keepdim=True)
+        local = noise.local_deviation(stable)
+        for number, plane in enumerate(stable):
+            if not plane.nan_to_num().diff().any():
+                continue
+            if local is None:
                 yield Source(plane.float(), noise.stabilised())
+            else:
+                yield Source(torch.cat([plane, local[number]]).float(), Gaussian(1.0))
 
 
 def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:

@@ -1,0 +1,7 @@
+"""``python -m surenet``."""
+
+import sys
+
+from surenet.cli import main
+
+sys.exit(main())

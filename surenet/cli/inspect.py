@@ -1,0 +1,58 @@
+"""``surenet inspect``."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from surenet import io
+from surenet.atomic import atomic_path
+from surenet.cli.messages import say, warn
+from surenet.cli.outputs import check_free
+from surenet.errors import InputError
+from surenet.noise.parsing import checked_kind
+from surenet.pipeline.assessment import clipped_share
+from surenet.pipeline.planes import Planes
+from surenet.pipeline.planning import find_groups, joined_noise
+
+
+def run(arguments: Namespace) -> int:
+    kind = checked_kind(arguments.noise)
+    if arguments.output:
+        if not arguments.output.lower().endswith(".json"):
+            raise InputError(f"{arguments.output}: the findings are JSON; give a .json name")
+        check_free(Path(arguments.output), arguments.overwrite)
+    file = io.read(arguments.input)
+    try:
+        first, *others = (_findings(image, arguments.axes, kind) for image in file.images)
+    except InputError as error:
+        raise InputError(f"{file.path}: {error}") from None
+    findings = {"file": str(file.path), "format": file.format, **first}
+    text = json.dumps(findings | ({"further_images": others} if others else {}), indent=2)
+    if arguments.output:
+        with atomic_path(arguments.output) as scratch:
+            scratch.write_text(text + "\n")
+    if arguments.json:
+        say(text)
+    for image in findings, *others:
+        for message in image.pop("warnings"):
+            warn(message, file.path)
+        for key, value in image.items():
+            if not arguments.json and value not in ("", {}):
+                say(f"{key + ':':13}{value if isinstance(value, str) else json.dumps(value)}")
+    return 0
+
+
+def _findings(image: io.Image, axes: str | None, kind: str) -> dict[str, Any]:
+    planes = Planes.of(image.data, axes=axes or image.axes, mask=image.mask)
+    groups = find_groups(planes, kind)
+    return {
+        "image": image.name,
+        "shape": list(image.data.shape),
+        "axes": planes.axes.letters,
+        "dtype": image.data.dtype.name,
+        "calibration": image.calibration,
+        "noise": str(joined_noise(groups)),
+        "clipped": round(sum(map(clipped_share, groups)) / len(groups), 4),
+        "warnings": [message for group in groups for message in group.found.warnings],
+    }

@@ -1,0 +1,64 @@
+"""Results go to standard output; warnings and errors go to standard error, one line each."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from surenet.errors import InputError, SurenetWarning
+
+USER_ERRORS = (InputError, OSError, MemoryError)
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print around any progress bar. A file name that the terminal cannot show is escaped."""
+    from tqdm import tqdm
+
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), stream)
+    stream.flush()
+
+
+def fail(error: object, about: object = "") -> int:
+    """Print an error, and return the exit status for it."""
+    text = "out of memory; try a smaller --tile" if isinstance(error, MemoryError) else str(error)
+    say(f"surenet: error: {_named(text, about)}", sys.stderr)
+    return 1
+
+
+def warn(text: str, about: object = "") -> None:
+    say(f"surenet: warning: {_named(text, about)}", sys.stderr)
+
+
+@contextmanager
+def shown_warnings(about: object = "") -> Iterator[None]:
+    """Show each warning as one line."""
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        warn(str(message), about)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", SurenetWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def progress_bar(unit: str, total: int | None = None) -> Iterator[Any]:
+    """A ``progress`` callback that draws a bar on a terminal, once the work proves slow."""
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit, disable=None, delay=0.5, leave=False) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield progress
+
+
+def _named(text: str, about: object) -> str:
+    text = " ".join(text.splitlines())
+    return text if str(about) in text else f"{about}: {text}"

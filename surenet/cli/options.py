@@ -1,0 +1,10 @@
+"""From flags to the pipeline's options."""
+
+from argparse import Namespace
+from dataclasses import fields
+
+from surenet.pipeline.options import Options
+
+
+def options_from(arguments: Namespace) -> Options:
+    return Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})

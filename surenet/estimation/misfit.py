@@ -1,0 +1,44 @@
+"""A quick check of a stated noise model against the pixels."""
+
+from torch import Tensor
+
+from surenet.estimation.blocks import OFF_AXIS, ORDER, cut_blocks, quantile
+from surenet.estimation.choice import Estimate
+from surenet.noise import Noise
+from surenet.transforms import Decimated
+
+_SIDE = 128
+
+
+def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
+    """``noise`` as an estimate without error, and a warning if the pixels plainly contradict it.
+
+    Texture can only add to the finest detail. So the noise is overstated if the typical block has
+    far less, and understated if even the flattest blocks have far more.
+    """
+    top, left = (max(0, (size - _SIDE) // 2) for size in pixels.shape[2:])
+    index = (slice(0, 4), slice(None), slice(top, top + _SIDE), slice(left, left + _SIDE))
+    window, own = pixels[index], noise.crop(index)
+    profile = own.profile(Decimated("haar", 1), window.shape[1], False)
+    deviations = own.variance(window.double()).nanmean((2, 3), keepdim=True).sqrt()
+    found = Estimate(noise, 0.0)
+    for channel, (planes, deviation) in enumerate(
+        zip(window.unbind(1), deviations.unbind(1), strict=True)
+    ):
+        blocks = cut_blocks(
+            (planes / deviation).nan_to_num(float("nan"), float("nan"), float("nan"))
+        )
+        if len(blocks) < 30:
+            continue
+        power = blocks.power[:, OFF_AXIS & (ORDER >= 8)].mean(1)
+        if profile is not None:
+            power = power / profile[channel, 0, 2] ** 2
+        most, least = power.mean().sqrt().item(), (quantile(power, 0.05) / 0.6).sqrt().item()
+        # For correlated noise, one Haar subband is only a rough guide to these frequencies.
+        if most < (0.75 if profile is None else 0.2) or least > (1.6 if profile is None else 2.5):
+            found.warnings.append(
+                f"the stated noise does not fit: the finest detail has {min(most, max(least, 1)):.2g} "
+                "times its deviation; leave it out to have it estimated"
+            )
+            return Estimate(noise, float("inf"), warnings=found.warnings)
+    return found

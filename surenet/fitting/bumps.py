@@ -1,0 +1,104 @@
+"""The closed-form fit of ``bump``.
+
+What the bumps remove is linear in their weights, ``r = sum_k a_k p_k``, so SURE is the quadratic
+``|r|^2 - 2 div r``, and its minimum solves ``<p_j, p_k> a = div p_j``. Both sides add over images.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from surenet.denoiser import Denoiser
+from surenet.fitting.stable import Stable
+from surenet.fitting.subbands import coefficients
+from surenet.noise.base import STEP
+from surenet.scalar.bump_basis import bump_windows
+from surenet.shrinkers.bump import LARGEST_VALUE, Bump
+from surenet.transforms import Stationary, to_opponent
+
+# A pull towards the starting weights, worth this many coefficients of size 1. It keeps small
+# subbands from overfitting, and is lost in the data of large ones.
+_RIDGE = 20.0
+_BINS = 360
+
+
+def fit_bumps(model: Denoiser, images: Sequence[Stable], generator: torch.Generator) -> None:
+    """Set the weights of ``model``'s ``Bump`` to those that minimise SURE on ``images``."""
+    bump = model.shrinker
+    assert isinstance(bump, Bump)
+    if isinstance(model.transform, Stationary):
+        equations = [_in_the_image(model, bump, image, generator) for image in images]
+        gram, divergence = (torch.stack(side).sum(0) for side in zip(*equations, strict=True))
+        weights = bump.weights.data.transpose(0, 1)
+        weights.copy_(_solve(gram, divergence, weights.flatten(1)).view(weights.shape))
+    else:
+        gram, divergence = _in_each_subband(model, bump, images)
+        weights = bump.weights.data[:, :, :, 0]
+        weights.copy_(_solve(gram, divergence, weights).clamp(0, 1))
+
+
+def _solve(gram: Tensor, divergence: Tensor, start: Tensor) -> Tensor:
+    ridge = _RIDGE * torch.eye(gram.shape[-1], dtype=gram.dtype)
+    return torch.linalg.solve(gram + ridge, divergence + _RIDGE * start)
+
+
+def _in_each_subband(
+    model: Denoiser, bump: Bump, images: Sequence[Stable]
+) -> tuple[Tensor, Tensor]:
+    """In an orthonormal transform, a histogram of each subband holds all that the fit needs."""
+    counts = torch.zeros(*bump.subband_shape, _BINS, dtype=torch.float64)
+    for level, channel, values in coefficients(model, images):
+        for orientation, subband in enumerate(values.abs()):
+            counts[level, channel, orientation] = subband.histc(_BINS, 0, LARGEST_VALUE)
+    points = torch.linspace(0, LARGEST_VALUE, 2 * _BINS + 1, dtype=torch.float64)
+    basis = points[:, None] * bump_windows(bump.value_position(points), bump.count)[:, :-1]
+    centres, slopes = basis[1::2], basis[::2].diff(dim=0) * (_BINS / LARGEST_VALUE)
+    return (counts[..., None] * centres).mT @ centres, counts @ slopes
+
+
+def _in_the_image(
+    model: Denoiser, bump: Bump, image: Stable, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Each channel's equations, with every bump of every subband synthesised to an image.
+
+    Subbands of a redundant transform overlap, so their separate optima are not the joint one. The
+    divergence comes from a probe, which also follows the context and the mirrored borders.
+    """
+    transform, pixels = model.transform, image.pixels
+    assert isinstance(transform, Stationary)
+    layout = model.noise_layout(image.noise, pixels)
+    probe = image.noise.probe(pixels, generator)
+    bands = model.subbands(pixels, *layout)
+    moved = model.subbands(pixels + STEP * probe, *layout)
+    valid = image.weights.repeat_interleave(len(bands.lows[0]) // len(pixels), 0)
+    probe = valid * (to_opponent(probe) if model.color else probe.flatten(0, 1)[:, None])
+    # <b, S d> = <S^T b, d>: taking the probe to the subbands once spares a second synthesis.
+    with torch.enable_grad():
+        zeros = [torch.zeros_like(level, requires_grad=True) for level in bands.details]
+        blank = transform.synthesise(0 * bands.lows[-1], zeros, pixels.shape[2:])
+        adjoint = torch.autograd.grad(blank, zeros, probe)
+
+    levels, channels, orientations, arguments, count = bump.weights.shape
+    shape = (channels, levels, orientations, arguments, count)
+    grams, divergence = [], torch.zeros(shape, dtype=torch.float64)
+    here, there = bump.positions(bands.details), bump.positions(moved.details)
+    for channel in range(channels):
+        basis = torch.empty(*shape[1:], *valid[:, 0].shape)
+        for level, orientation in ((a, b) for a in range(levels) for b in range(orientations)):
+            pick = (slice(None), channel, orientation)
+            unit = 1 if bands.units is None else bands.units[level].expand_as(adjoint[level])[pick]
+            value, other = (bump.bounded(b.details[level][pick]) * unit for b in (bands, moved))
+            for argument in range(arguments):
+                first, second = (
+                    bump_windows(at[level][argument][pick], count + 1, dim=0)[:-1] * factor
+                    for at, factor in ((here, value), (there, other))
+                )
+                change = second.sub_(first).flatten(1) @ adjoint[level][pick].flatten()
+                divergence[channel, level, orientation, argument] = change / STEP
+                basis[level, orientation, argument] = transform.synthesise_subband(
+                    first, level, orientation
+                )
+        rows = (basis if image.valid is None else basis.mul_(valid[:, 0])).flatten(0, 3).flatten(1)
+        grams.append(torch.stack([(c @ c.T).double() for c in rows.split(8192, 1)]).sum(0))
+    return torch.stack(grams), divergence.flatten(1)

@@ -1,0 +1,59 @@
+"""Pixels that hold no measurement: finding filled regions, and bridging over gaps."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from surenet.transforms.borders import local_mean
+
+# A square this large of one value is padding or saturation. Counts of mean 0.02 would need luck
+# of one in a billion to make one.
+FILLED_SIDE = 32
+_BRIDGE_STEPS = (1, 2, 4, 8)
+REACH = FILLED_SIDE + sum(_BRIDGE_STEPS)
+
+
+def filled(pixels: Tensor, side: int = FILLED_SIDE) -> Tensor | None:
+    """Which pixels of (plane, channel, row, column) lie in a square of one value; None if none."""
+    rows, columns = (min(side, size) for size in pixels.shape[2:])
+    # Every such square holds a whole aligned block of half the side, which is quick to look for.
+    half = (max(rows // 2, 1), max(columns // 2, 1))
+    blocks = pixels.unfold(2, half[0], half[0]).unfold(3, half[1], half[1])
+    corners = blocks[..., 0, 0] == blocks[..., -1, -1]
+    candidates = blocks[corners].flatten(1)
+    if not (candidates == candidates[:, :1]).all(1).any():
+        return None
+    flat = _window_counts(pixels.diff(dim=3) != 0, rows, columns - 1) == 0
+    flat &= _window_counts(pixels.diff(dim=2) != 0, rows - 1, columns) == 0
+    flat = flat.all(1, keepdim=True)
+    if not flat.any():
+        return None
+    padded = torch.nn.functional.pad(flat, (columns - 1, columns - 1, rows - 1, rows - 1))
+    return (_window_counts(padded, rows, columns) > 0).expand_as(pixels)
+
+
+def _window_counts(marks: Tensor, rows: int, columns: int) -> Tensor:
+    for axis, length in (-2, rows), (-1, columns):
+        before = (0, 0, 1, 0) if axis == -2 else (1, 0)
+        sums = torch.nn.functional.pad(marks.cumsum(axis, dtype=torch.int32), before)
+        count = sums.shape[axis] - length
+        marks = sums.narrow(axis, length, count) - sums.narrow(axis, 0, count)
+    return marks
+
+
+def without_filled(pixels: Tensor, side: int = FILLED_SIDE) -> Tensor:
+    """``pixels`` with NaN in its filled regions."""
+    marks = filled(pixels, side)
+    return pixels if marks is None else pixels.masked_fill(marks, math.nan)
+
+
+def bridged(pixels: Tensor, fallback: Tensor) -> Tensor:
+    """``pixels`` with each NaN replaced by a mean of the nearest values, or else by ``fallback``."""
+    for step in _BRIDGE_STEPS:
+        missing = pixels.isnan()
+        if not missing.any():
+            return pixels
+        weight = local_mean((~missing).to(pixels.dtype), 2, 1, step)
+        pixels = torch.where(missing, local_mean(pixels.nan_to_num(), 2, 1, step) / weight, pixels)
+    return torch.where(pixels.isnan(), fallback, pixels)

@@ -1,0 +1,142 @@
+"""``denoise``, ``fit`` and ``estimate_noise``."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from surenet.denoiser import Denoiser
+from surenet.errors import InputError, SurenetWarning
+from surenet.fitting.methods import fit_method
+from surenet.noise import Noise
+from surenet.noise.parsing import checked_kind
+from surenet.pipeline.cluster import is_dask, lazy_result
+from surenet.pipeline.job import Job, Progress
+from surenet.pipeline.options import Options
+from surenet.pipeline.planes import Planes
+from surenet.pipeline.planning import find_groups, joined_noise
+
+
+def denoise(
+    image: Any,
+    *,
+    sigma: float | None = None,
+    noise: Noise | str | os.PathLike[str] | None = None,
+    method: str = "auto",
+    transform: str | None = None,
+    wavelet: str | None = None,
+    levels: int | None = None,
+    model: Denoiser | str | os.PathLike[str] | None = None,
+    axes: str | None = None,
+    channel_axis: int | None = None,
+    mask: Any = None,
+    strength: float = 1.0,
+    adapt: int = 0,
+    despike: bool = False,
+    tile: int | None = None,
+    device: str | torch.device = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+    return_report: bool = False,
+) -> Any:
+    """Denoise an image or a stack.
+
+    Args:
+        image: A NumPy array, a tensor or a Dask array, in any units.
+        sigma: The deviation of white Gaussian noise; short for ``noise=Gaussian(sigma)``.
+        noise: A model from ``surenet.noise``, its text form, a kind to estimate, or a JSON file
+            from ``surenet inspect``. By default the kind and its values are found from the image.
+        method: ``auto``, ``net``, ``mlp``, ``bump``, ``sparse-em``, ``prior-free`` or ``soft``.
+        transform, wavelet, levels: ``"swt"`` or ``"dwt"``, an orthogonal PyWavelets name, and the
+            depth, for the methods that are fitted to the image. With them, ``auto`` is ``bump``.
+        model: A shipped name, a checkpoint's path, or a model, to apply in place of a fit.
+        axes: One of tifffile's letters for each axis: ``S`` is colour, ``C`` unrelated channels.
+        channel_axis: In place of ``axes``. It is colour if its length is 3.
+        mask: True where a pixel is to be ignored and returned unchanged, as NaN and Inf are.
+        strength: The share of the estimated noise to remove, from 0 to 1.
+        adapt: Steps of fine-tuning on this image, kept only if they lower the held-out risk.
+        despike: Also remove hot pixels and cosmic rays.
+        tile: The side of a tile without its overlap. It sets the memory, not the result.
+        device: ``auto`` takes a tensor's own GPU, or else CUDA or MPS when present.
+        seed: Fixes the random probes of fits and reports.
+        progress: Called with the tiles done and the tiles in all.
+        return_report: Also return a ``Report``, which costs up to three more passes over a sample.
+
+    Returns:
+        The same kind of array, of the same shape and units, never rescaled or clipped. It is
+        float32, or float64 where float32 cannot hold the input. A Dask array's result is lazy,
+        though a sample is read at once to find the noise.
+    """
+    if isinstance(image, torch.Tensor) and device == "auto" and image.device.type != "cpu":
+        device = image.device
+    shape = method, transform, wavelet, levels
+    options = Options(sigma, noise, *shape, model, tile, device, seed, strength, adapt, despike)
+    job = Job(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)
+    report = job.report() if return_report else None
+    _warn(report.warnings if report else job.warnings)
+    result: Any
+    if is_dask(image):
+        result = lazy_result(job)
+    else:
+        result = np.empty(job.planes.data.shape, job.planes.dtype)
+        job.run(result, progress)
+    if isinstance(image, torch.Tensor):
+        result = torch.from_numpy(result).to(image.device)
+    elif isinstance(image, np.ma.MaskedArray):
+        result = np.ma.MaskedArray(result, np.ma.getmaskarray(image).copy())
+    return (result, report) if return_report else result
+
+
+def fit(
+    images: Iterable[Any],
+    *,
+    method: str = "bump",
+    sigma: float | None = None,
+    noise: Noise | str | os.PathLike[str] | None = None,
+    transform: str | None = None,
+    wavelet: str | None = None,
+    levels: int | None = None,
+    axes: str | None = None,
+    channel_axis: int | None = None,
+    seed: int = 0,
+) -> Denoiser:
+    """Fit one model to a list of noisy images, to save or to apply to others.
+
+    The arguments are those of ``denoise``. Unstated noise is estimated for each image.
+    """
+    options = Options(sigma, noise, method, transform, wavelet, levels, device="cpu", seed=seed)
+    samples = []
+    for image in [images] if hasattr(images, "shape") else images:
+        groups = find_groups(Planes.of(image, axes=axes, channel_axis=channel_axis), options.stated)
+        _warn([warning for group in groups for warning in group.found.warnings])
+        samples += [group.stable() for group in groups if not group.silent]
+    if not samples:
+        raise InputError("there is no noisy image to fit to")
+    method = "bump" if method == "auto" else method
+    return fit_method(samples, method, transform, wavelet, options.levels, options.seed)
+
+
+def estimate_noise(
+    image: Any,
+    *,
+    kind: str = "auto",
+    axes: str | None = None,
+    channel_axis: int | None = None,
+    mask: Any = None,
+) -> Noise:
+    """The noise model of an image, or of a stack's planes together, to pass back as ``noise=``.
+
+    ``kind`` fixes the kind of model, such as ``"gaussian"``; by default that is found too.
+    """
+    kind = checked_kind(kind)
+    groups = find_groups(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), kind)
+    _warn([warning for group in groups for warning in group.found.warnings])
+    return joined_noise(groups)
+
+
+def _warn(messages: list[str]) -> None:
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, SurenetWarning, stacklevel=3)

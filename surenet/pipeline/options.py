@@ -1,0 +1,102 @@
+"""The options of ``denoise``, checked before any work."""
+
+import copy
+import os
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral, Real
+
+import torch
+
+from surenet import checkpoint
+from surenet.denoiser import Denoiser
+from surenet.devices import choose_device
+from surenet.errors import InputError
+from surenet.noise import Noise
+from surenet.noise.parsing import resolve
+from surenet.shrinkers.methods import make_shrinker
+
+
+@dataclass
+class Options:
+    """See ``denoise``. One instance serves a whole batch, so that a model is loaded once."""
+
+    sigma: float | None = None
+    noise: Noise | str | os.PathLike[str] | None = None
+    method: str = "auto"
+    transform: str | None = None
+    wavelet: str | None = None
+    levels: int | None = None
+    model: Denoiser | str | os.PathLike[str] | None = None
+    tile: int | None = None
+    device: str | torch.device = "auto"
+    seed: int = 0
+    strength: float = 1.0
+    adapt: int = 0
+    despike: bool = False
+
+    def __post_init__(self) -> None:
+        self.stated = resolve(self.noise, self.sigma)
+        self.place = choose_device(self.device)
+        for name, least in ("tile", 1), ("levels", 1), ("adapt", 0), ("seed", 0):
+            value = getattr(self, name)
+            if value is not None:
+                if not isinstance(value, Integral) or value < least:
+                    raise InputError(
+                        f"{name} must be a whole number, {least} or more, not {value!r}"
+                    )
+                setattr(self, name, int(value))
+        if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
+            raise InputError(f"strength must be from 0 to 1, not {self.strength!r}")
+        self.given = None if self.model is None else self._given_model()
+        if self.given is None:
+            self._check_method()
+        if self.adapt and self.method not in ("auto", "net") and self.given is None:
+            raise InputError(f"method {self.method!r} is fitted to the image anyway; drop adapt")
+
+    def trained_model(self, color: bool, line: bool) -> Denoiser | None:
+        """The model to apply as it is, or None if ``method`` is to be fitted."""
+        if self.given is not None:
+            if self.given.color and not color:
+                raise InputError(
+                    "this model is for RGB colour and the image is not; use a grey one"
+                )
+            if self.given.transform.ndim == 1 and not line:
+                raise InputError("this model was fitted to 1-D signals, and the image has more")
+            return self.given
+        if self.method == "net" or (self.method == "auto" and not line):
+            return _shipped("color" if color else "gray")
+        return None
+
+    def _given_model(self) -> Denoiser:
+        if isinstance(self.model, Denoiser):
+            model = copy.deepcopy(self.model).cpu().eval()  # The caller's own stays as it is.
+        elif isinstance(self.model, str | os.PathLike):
+            shipped = self.model in checkpoint.SHIPPED
+            model = _shipped(self.model) if shipped else checkpoint.load(self.model)
+        else:
+            raise InputError("model must be a name, a path, or a model from surenet.fit or load")
+        if model.transform.ndim == 3:
+            raise InputError("a 3-D model is called directly: model(batch, noise)")
+        self._check_against(model, "the model")
+        return model
+
+    def _check_method(self) -> None:
+        if self.method == "auto" and (self.transform or self.wavelet or self.levels):
+            self.method = "bump"  # The shipped networks come with their own transform.
+        if self.method == "net":
+            self._check_against(_shipped("gray"), "method 'net'")
+        elif self.method != "auto":
+            make_shrinker(self.method, self.transform, self.wavelet, self.levels)
+
+    def _check_against(self, model: Denoiser, owner: str) -> None:
+        recipe = checkpoint.recipe_of(model)
+        for name in "method", "transform", "wavelet", "levels":
+            if getattr(self, name) not in (None, "auto", recipe[name]):
+                raise InputError(
+                    f"{name} {getattr(self, name)!r} contradicts {owner}, whose {name} is "
+                    f"{recipe[name]!r}; leave one out"
+                )
+
+
+_shipped = cache(checkpoint.load)

@@ -1,0 +1,118 @@
+"""Putting the page together. Every piece of the user's text goes through ``escape``."""
+
+import base64
+import json
+import math
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import imagecodecs
+import torch
+from torch import Tensor
+
+from surenet import io
+from surenet.fitting.stable import Stable
+from surenet.noise import VarianceMap
+from surenet.pipeline import neighbours
+from surenet.pipeline.job import Job
+from surenet.pipeline.planes import Box
+from surenet.pipeline.planning import Fitted
+from surenet.pipeline.summary import Report
+from surenet.report import diagnostics
+
+_SIDE = 640
+_MOST_VIEWS = 8
+
+
+def render_page(
+    file: io.ImageFile, jobs: list[Job], reports: list[Report], notes: list[str]
+) -> str:
+    """One self-contained page about the images of ``file``."""
+    sections, views = [], 0
+    for image, job, report in zip(file.images, jobs, reports, strict=True):
+        sections.append(_summary(image, job, report, notes))
+        for index, fitted in enumerate(job.fitted):
+            if (views := views + 1) <= _MOST_VIEWS:
+                title = f"Channel {index + 1}" if len(job.fitted) > 1 else "Result"
+                sections.append(f"<h2>{title}</h2>{_view(fitted)}")
+    if views > _MOST_VIEWS:
+        sections.append(f"<p>Only the first {_MOST_VIEWS} of {views} channels are pictured.</p>")
+    template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    return template.substitute(title=escape(file.path.name), body="\n".join(sections))
+
+
+def _summary(image: io.Image, job: Job, report: Report, notes: list[str]) -> str:
+    def error(mse: float, spread: float) -> str:
+        if math.isnan(mse):
+            return "cannot be estimated"
+        return f"{mse:.4g} \N{PLUS-MINUS SIGN} {spread:.2g}" if spread > 0 else f"{mse:.4g}"
+
+    rows = {
+        "Image": f"{image.name} {image.data.dtype.name} {image.data.shape} {job.planes.axes.letters}",
+        "Noise": str(report.noise),
+        "Mean squared error before": error(report.mse_before, report.mse_before_error),
+        "Mean squared error after": error(report.mse, report.mse_error),
+        "Clipped pixels": f"{report.clipped:.2%}",
+    }
+    if image.calibration:
+        rows["Calibration"] = json.dumps(image.calibration, ensure_ascii=False)
+    table = "".join(
+        f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in rows.items()
+    )
+    warnings = "".join(f'<p class="warning">{escape(text)}</p>' for text in notes + report.warnings)
+    return f'<p class="lead">{escape(str(report))}</p>{warnings}<table>{table}</table>'
+
+
+@torch.no_grad()
+def _view(fitted: Fitted) -> str:
+    """The pictures and charts for the centre of the middle plane."""
+    plan, planes = fitted.plan, fitted.group.sample.planes
+
+    def centre(size: int, length: int) -> slice:
+        start = max(0, (size - length) // 2)
+        return slice(start, min(size, start + length))
+
+    depth = centre(planes.depth, neighbours.GROUP if plan.blend else 1)
+    box = Box(planes.runs // 2, depth, *(centre(size, _SIDE) for size in planes.size))
+    noise = plan.noise
+    if isinstance(noise, VarianceMap):
+        noise = noise.with_values(planes.gather(fitted.group.variance, box))
+    noisy = planes.read(box)
+    result = plan.apply(noisy, noise)
+    middle = (centre(len(noisy), 1), slice(None), slice(None), slice(None))
+    noisy, result, noise = noisy[middle], result[middle], noise.crop(middle)
+    result = torch.where(result.isnan(), noisy, result)
+    removed = noisy - result
+    low, high = result.double().nanquantile(torch.tensor([0.001, 0.999]).double()).tolist()
+    spread = 3 * removed.double().square().nanmean().sqrt().item()
+    low, high = min(low, (low + high) / 2 - spread), max(high, (low + high) / 2 + spread)
+    html = (
+        '<div class="pictures"><figure><figcaption>Before | after</figcaption><div class="compare">'
+        f'<img alt="after" src="{_picture(result, low, high)}">'
+        f'<img alt="before" class="before" src="{_picture(noisy, low, high)}"></div>'
+        '<input type="range" aria-label="Divider" value="50">'
+        f"<p>Black is {low:.4g}, white is {high:.4g}. Up to {_SIDE} pixels a side, from the centre."
+        "</p></figure><figure><figcaption>Removed</figcaption>"
+        f'<img alt="residual" src="{_picture(removed, -spread, spread)}">'
+        f"<p>From {-spread:.3g} to {spread:.3g}. Outlines here mean that detail was lost; stronger "
+        "grain on bright parts is shot noise.</p></figure></div>"
+    )
+    if plan.model is None:
+        return html
+    stable = Stable.of(noisy, noise).pixels
+    taken = (noise.stabilise(noisy) - noise.stabilise(result)).nan_to_num().float()
+    model = plan.on(torch.device("cpu")).model
+    assert model is not None
+    fit = diagnostics.variance_chart(noisy, noise) + diagnostics.spectrum_chart(taken, noise)
+    curves = "".join(diagnostics.shrinkage_charts(model, stable, stable - taken, noise))
+    return (
+        f'{html}<h3>Noise model</h3><div class="charts">{fit}</div>'
+        f'<h3>Shrinkage of each subband</h3><div class="charts">{curves}</div>'
+    )
+
+
+def _picture(plane: Tensor, low: float, high: float) -> str:
+    scaled = ((plane[0].double() - low) / (high - low or 1)).nan_to_num().clamp(0, 1)
+    pixels = (255 * scaled).round().to(torch.uint8).permute(1, 2, 0).squeeze(2).numpy().copy()
+    return "data:image/png;base64," + base64.b64encode(imagecodecs.png_encode(pixels)).decode()

@@ -33,11 +33,7 @@ def load(name: str | os.PathLike[str], *, shrinker: Shrinker | None = None) -> D
 
     A checkpoint holds no code. For one of your own shrinker, pass a new instance as ``shrinker``.
     """
-    if name in SHIPPED:
-        name = Path(__file__).parent / "weights" / f"{name}.safetensors"
-    elif not os.path.exists(name):
-        raise InputError(f"{name}: no such checkpoint; give a path or one of {', '.join(SHIPPED)}")
-    tensors, recipe = read_tensors(name)
+    tensors, recipe = read_tensors(locate(name))
     if "method" not in recipe:
         raise InputError(f"{name}: this is training state, not a model; load model.safetensors")
     if shrinker is None and recipe["method"] not in METHODS:
@@ -58,6 +54,15 @@ def load(name: str | os.PathLike[str], *, shrinker: Shrinker | None = None) -> D
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{name}: damaged checkpoint: some weights are not finite")
     return model.eval()
+
+
+def locate(name: str | os.PathLike[str]) -> Path:
+    """The file behind a shipped name or a path."""
+    if name in SHIPPED:
+        return Path(__file__).parent / "weights" / f"{name}.safetensors"
+    if not os.path.exists(name):
+        raise InputError(f"{name}: no such checkpoint; give a path or one of {', '.join(SHIPPED)}")
+    return Path(name)
 
 
 def recipe_of(model: Denoiser) -> dict[str, Any]:

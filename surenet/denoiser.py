@@ -11,6 +11,7 @@ from surenet.transforms.borders import local_mean, mirror
 
 # Each pass moves the grid of a decimated transform (down, right) and may flip the image. The
 # shifts are odd and unlike in every bit, so that no two passes share block edges at a level.
+# A flipped pass is negated too, which cancels any two-pixel pattern in a network's output.
 _PASSES = ((0, 0, False), (11, 11, True), (6, 13, False), (13, 6, True))
 
 
@@ -53,7 +54,7 @@ class Denoiser(nn.Module):
         estimate = noise.restore(stable - self.removed(stable, *self.noise_layout(noise, stable)))
         if isinstance(noise, Gaussian) and 0 in torch.tensor(noise.sigma):
             return torch.where(noise.variance(batch) > 0, estimate, batch)
-        return estimate
+        return noise.rebalance(estimate, batch)
 
     def noise_layout(self, noise: Noise, stable: Tensor) -> tuple[Tensor | None, Tensor | None]:
         """The ``profile`` and ``local`` arguments that describe ``noise`` on a stabilised batch."""
@@ -118,14 +119,17 @@ class Denoiser(nn.Module):
         space = list(range(-self.transform.ndim, 0))
         shifts = (0, down, right)[-len(space) :]
 
-        def view(x: Tensor) -> Tensor:
+        def padded(x: Tensor) -> Tensor:
             for axis, shift in zip(space, shifts, strict=True):
                 spare = -(x.shape[axis] + shift) % self.transform.period
                 x = mirror(x, axis, shift, spare if self.shrinker.whole_blocks or flip else 0)
-            return x.flip(space) if flip else x
+            return x
 
-        x = view(stable)
-        bands = self.subbands(x, profile, None if local is None else view(local))
+        def turned(x: Tensor) -> Tensor:
+            return x.flip(space).neg_() if flip else x
+
+        x = turned(padded(stable))
+        bands = self.subbands(x, profile, None if local is None else turned(padded(local)).abs())
         shrunk = self.shrinker(bands)
         # Synthesising what was removed, not what is left, keeps the image's own precision.
         details = [old - new for old, new in zip(bands.details, shrunk.details, strict=True)]
@@ -133,7 +137,7 @@ class Denoiser(nn.Module):
             details = [level * unit for level, unit in zip(details, bands.units, strict=True)]
         x = self.transform.synthesise(bands.lows[-1] - shrunk.lows[-1], details, x.shape[2:])
         x = from_opponent(x) if self.color else x.unflatten(0, stable.shape[:2])[:, :, 0]
-        x = x.flip(space) if flip else x
+        x = turned(x)
         for axis, shift in zip(space, shifts, strict=True):
             x = x.narrow(axis, shift, stable.shape[axis])
         return x

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from surenet.estimation.blocks import cut_blocks
 from surenet.estimation.clipping import clipped_pixels, low_counts
-from surenet.estimation.correlation import confidence, fit_spectrum
+from surenet.estimation.correlation import confidence, fit_spectra
 from surenet.estimation.levels import Floor, Line, fit_line, noise_floor
 from surenet.estimation.rings import Rings, measure_rings
 from surenet.estimation.stripes import stripe_variances
@@ -161,7 +161,7 @@ def _with_correlation(
         return found
     trust = 1.0 if forced else confidence(rings)
     if trust > 0:
-        shapes = [fit_spectrum(r, striped, trust, index > 0) for index, r in enumerate(rings)]
+        shapes = fit_spectra(rings, striped, trust)
     elif striped or (color and _colours_correlate(rings)):
         shapes = [
             {"variance": r.deviations()[1][5] ** 2, "width": 0.0, "white": 1.0} for r in rings

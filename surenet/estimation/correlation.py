@@ -21,7 +21,11 @@ _TAILS = (0.0, 0.25, 0.5, 1.0)
 _ASPECTS = (1.0, 0.8, 1.25, 0.4, 2.5, 0.05, 20.0)
 _WHITES = (0.0, 0.003, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.7)
 _SHAPES = list(itertools.product(_WIDTHS, _TAILS, _ASPECTS))
-T = dict(boost=1.0, gamma=0.0, cboost=1.0, k1=0.8, k0=0.55, kc=1.2)
+_RING_WEIGHTS = torch.tensor([0.7, 1, 1, 1, 0.7, 0.5])[:, None] / (3 * 4.9)
+
+# Too low a level costs far more than too high a one, and flat blocks read low where processing has
+# smoothed them more than the rest. So the deviation is raised: a little, or more for a photograph.
+_MARGIN, _PROCESSED_MARGIN = 1.12, 1.33
 
 
 def confidence(components: list[Rings]) -> float:
@@ -45,15 +49,25 @@ def confidence(components: list[Rings]) -> float:
     return float(excess[1] < 1.2 * excess[0] and few[0] < 1.5 * few[1] < 2.2 * few[2])
 
 
-def fit_spectrum(rings: Rings, striped: bool, trust: float, chroma: bool) -> dict[str, float]:
-    """The ``variance`` and the shape of the ``Correlated`` noise that best explains ``rings``.
+def fit_spectra(components: list[Rings], striped: bool, trust: float) -> list[dict[str, float]]:
+    """For each component, the ``variance`` and the shape of the ``Correlated`` noise behind it.
 
     With ``trust`` below 1, the part above the white floor is scaled down.
     """
+    shapes = [_fit(rings, striped, trust, index > 0) for index, rings in enumerate(components)]
+    few, many = components[0].deviations()
+    processed = _ramp(many[4] / few[4], 1.05, 1.12) if len(components) == 3 else 0
+    margin = _MARGIN + processed * (_PROCESSED_MARGIN - _MARGIN)
+    # Noise that is nearly white is measured well, and needs no margin.
+    margin **= _ramp(few[2] / few[5], 1.5, 2.5)
+    return [shape | {"variance": shape["variance"] * margin**2} for shape in shapes]
+
+
+def _fit(rings: Rings, striped: bool, trust: float, chroma: bool) -> dict[str, float]:
     few, many = rings.deviations()
     wanted = list(many)
     # Where texture shows in a low ring, continue the slope of the rings above, levelling off.
-    for ring, levelling in (1, T["kc"] if chroma else T["k1"]), (0, T["k0"]):
+    for ring, levelling in (1, 1.2 if chroma else 0.8), (0, 0.55):
         wanted[ring] = min(few[ring], many[ring])
         if many[ring] > 1.15 * few[ring] or (ring == 0 and few[0] > 2.2 * few[1]):
             slope = max(wanted[ring + 1] / wanted[ring + 2], 1)
@@ -66,15 +80,13 @@ def fit_spectrum(rings: Rings, striped: bool, trust: float, chroma: bool) -> dic
 
     whites = torch.tensor(_WHITES)[:, None, None]
     errors = target.log() - (whites + (1 - whites) * _dictionary(striped)[:, None]).log()
-    weights = torch.tensor([0.7, 1, 1, 1, 0.7, 0.5])[:, None] / (3 * 4.9)
-    scales = (weights * errors).sum((2, 3), keepdim=True)
-    misfit = (weights * (errors - scales) ** 2).sum((2, 3))
+    scales = (_RING_WEIGHTS * errors).sum((2, 3), keepdim=True)
+    misfit = (_RING_WEIGHTS * (errors - scales) ** 2).sum((2, 3))
     # Texture has directions too, so a directed spectrum must fit clearly better.
     misfit *= torch.tensor([1 if aspect == 1 else 1.5 for _, _, aspect in _SHAPES])[:, None]
     shape, white = divmod(int(misfit.argmin()), len(_WHITES))
     width, tail, aspect = _SHAPES[shape]
-    variance = scales[shape, white].exp().item() * (T["cboost"] if chroma else T["boost"]) ** 2
-    variance *= (many[3] / few[3]) ** (2 * T["gamma"])
+    variance = scales[shape, white].exp().item()
     return dict(variance=variance, width=width, tail=tail, aspect=aspect, white=_WHITES[white])
 
 

@@ -19,7 +19,8 @@ from surenet.transforms import Stationary, to_opponent
 
 # A pull towards the starting weights, worth this many coefficients of size 1. It keeps small
 # subbands from overfitting, and is lost in the data of large ones.
-_RIDGE = 20.0
+# The image domain needs more, since its bumps overlap and its divergence comes from a probe.
+_SUBBAND_RIDGE, _IMAGE_RIDGE = 20.0, 120.0
 _BINS = 360
 
 
@@ -31,16 +32,16 @@ def fit_bumps(model: Denoiser, images: Sequence[Stable], generator: torch.Genera
         equations = [_in_the_image(model, bump, image, generator) for image in images]
         gram, divergence = (torch.stack(side).sum(0) for side in zip(*equations, strict=True))
         weights = bump.weights.data.transpose(0, 1)
-        weights.copy_(_solve(gram, divergence, weights.flatten(1)).view(weights.shape))
+        weights.copy_(_solve(gram, divergence, weights.flatten(1), _IMAGE_RIDGE).view(weights.shape))
     else:
         gram, divergence = _in_each_subband(model, bump, images)
         weights = bump.weights.data[:, :, :, 0]
-        weights.copy_(_solve(gram, divergence, weights).clamp(0, 1))
+        weights.copy_(_solve(gram, divergence, weights, _SUBBAND_RIDGE).clamp(0, 1))
 
 
-def _solve(gram: Tensor, divergence: Tensor, start: Tensor) -> Tensor:
-    ridge = _RIDGE * torch.eye(gram.shape[-1], dtype=gram.dtype)
-    return torch.linalg.solve(gram + ridge, divergence + _RIDGE * start)
+def _solve(gram: Tensor, divergence: Tensor, start: Tensor, ridge: float) -> Tensor:
+    identity = torch.eye(gram.shape[-1], dtype=gram.dtype)
+    return torch.linalg.solve(gram + ridge * identity, divergence + ridge * start)
 
 
 def _in_each_subband(
@@ -68,7 +69,7 @@ def _in_the_image(
     transform, pixels = model.transform, image.pixels
     assert isinstance(transform, Stationary)
     layout = model.noise_layout(image.noise, pixels)
-    probe = image.noise.probe(pixels, generator)
+    probe = image.probe(generator)
     bands = model.subbands(pixels, *layout)
     moved = model.subbands(pixels + STEP * probe, *layout)
     valid = image.weights.repeat_interleave(len(bands.lows[0]) // len(pixels), 0)

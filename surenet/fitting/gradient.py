@@ -11,10 +11,12 @@ from surenet.denoiser import Denoiser
 from surenet.fitting.losses import Patches, PatchRisk, recorrupt
 from surenet.fitting.optimizer import Optimizer, rate_factor
 from surenet.fitting.stable import Stable
+from surenet.invalid import bridged, without_filled
+from surenet.noise import Noise
 from surenet.risk import pixel_risks
 
 _MLP_STEPS, _MLP_RATE = 120, 0.04
-_ADAPT_RATE, _ADAPT_ADDED = 0.001, 0.7
+_ADAPT_RATE, _ADAPT_ADDED = 0.0005, 0.7
 _CELL = 32
 
 
@@ -32,29 +34,38 @@ def held_out_cells(like: Tensor) -> Tensor:
 
 
 def adapt(
-    model: Denoiser, image: Stable, steps: int, generator: torch.Generator
+    model: Denoiser, pixels: Tensor, noise: Noise, steps: int, generator: torch.Generator
 ) -> Denoiser | None:
-    """A copy of ``model`` fine-tuned on ``image``; None unless SURE falls on held-out pixels."""
-    held_out = held_out_cells(image.pixels) * image.weights > 0
+    """A copy of ``model`` fine-tuned on ``pixels``; None unless the held-out risk clearly falls."""
+    image = Stable.of(pixels, noise)
+    held_out = held_out_cells(pixels) & (image.weights > 0)
     if not held_out.any():
         return None
     tuned = copy.deepcopy(model).train()
     learning = replace(image, valid=(image.weights > 0) & ~held_out)
     _descend(tuned, [learning], generator, steps, _ADAPT_RATE, 64, 8, _ADAPT_ADDED)
     seed = int(torch.randint(2**31, (), generator=generator))
+    # The verdict uses the noise's own risk: stabilised noise is only roughly Gaussian.
+    whole = bridged(without_filled(pixels), pixels.nanmean((0, 2, 3), keepdim=True)).double()
 
     @torch.no_grad()
-    def risk(candidate: Denoiser) -> float:
+    def risks(candidate: Denoiser) -> Tensor:
         device = next(candidate.parameters()).device
 
-        def function(pixels: Tensor) -> Tensor:
-            return candidate(pixels.to(device), image.noise).cpu()
+        def function(x: Tensor) -> Tensor:
+            stable = noise.stabilise(x)
+            centred = (stable - stable.mean((2, 3), keepdim=True)).float().to(device)
+            removed = candidate.removed(centred, *candidate.noise_layout(noise, centred))
+            return noise.restore(stable - removed.cpu())
 
         same_probe = torch.Generator().manual_seed(seed)
-        risks = pixel_risks(function, image.pixels, function(image.pixels), image.noise, same_probe)
-        return risks[held_out.expand_as(risks)].mean().item()
+        return pixel_risks(function, whole, function(whole), noise, same_probe)
 
-    return tuned if risk(tuned.eval()) < risk(model) else None
+    gains = ((risks(model) - risks(tuned.eval())) * held_out).sum(1)
+    cells = torch.nn.functional.avg_pool2d(gains, _CELL, ceil_mode=True, divisor_override=1)
+    cells = cells[cells != 0]
+    clear = len(cells) > 1 and cells.mean() > cells.std() / len(cells) ** 0.5
+    return tuned if clear else None
 
 
 def _descend(
@@ -81,7 +92,7 @@ def _descend(
             for whole in (image.pixels, local, weights)
         )
         assert noisy is not None
-        probe = torch.cat([image.noise.crop(p).probe(image.pixels[p], generator) for p in places])
+        probe = torch.cat([image.probe(generator, place) for place in places])
         patches = Patches(noisy, probe, profile, local, valid=weights)
         if added is not None:
             transform = model.transform

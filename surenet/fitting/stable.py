@@ -14,22 +14,30 @@ class Stable:
     """Stabilised float32 ``pixels`` (plane, channel, *space), and their ``noise``.
 
     ``valid`` is False where a pixel holds no measurement and was bridged; None if there is none.
+    ``shortfall`` is that of ``Noise``: a fit that expected more noise than there is would overshoot.
     """
 
     pixels: Tensor
     noise: Noise
     valid: Tensor | None
+    shortfall: Tensor | None = None
 
     @classmethod
     def of(cls, pixels: Tensor, noise: Noise) -> "Stable":
         """From (plane, channel, row, column) with NaN for what to ignore."""
-        stable = noise.stabilise(without_filled(pixels))
-        valid = None
-        if stable.sum().isnan():
-            valid = stable.isfinite()
-            stable = bridged(stable, stable.nanmean((0, 2, 3), keepdim=True).nan_to_num())
+        pixels, valid = without_filled(pixels), None
+        if pixels.sum().isnan():
+            valid = pixels.isfinite()
+            pixels = bridged(pixels, pixels.nanmean((0, 2, 3), keepdim=True).nan_to_num())
+        stable, shortfall = noise.stabilise(pixels), noise.shortfall(pixels)
         stable = stable - stable.mean((2, 3), keepdim=True)
-        return cls(stable.float(), noise.stabilised(), valid)
+        return cls(stable.float(), noise.stabilised(), valid, shortfall)
+
+    def probe(self, generator: torch.Generator, index: tuple[slice, ...] | None = None) -> Tensor:
+        """A draw of the noise in ``pixels[index]``."""
+        index = index or (slice(None),) * self.pixels.ndim
+        probe = self.noise.crop(index).probe(self.pixels[index], generator)
+        return probe if self.shortfall is None else probe * self.shortfall[index].float()
 
     def spanning(self, ndim: int) -> "Stable":
         """For a 1-D transform, planes of one row or one column become lines."""
@@ -38,8 +46,8 @@ class Stable:
         noise = self.noise
         if (local := noise.local_deviation(self.pixels)) is not None:
             noise = noise.with_values(local.square().flatten(2))  # type: ignore[attr-defined]
-        valid = None if self.valid is None else self.valid.flatten(2)
-        return Stable(self.pixels.flatten(2), noise, valid)
+        maps = (None if part is None else part.flatten(2) for part in (self.valid, self.shortfall))
+        return Stable(self.pixels.flatten(2), noise, *maps)
 
     @property
     def weights(self) -> Tensor:

@@ -32,6 +32,8 @@ class Noise(ABC):
     """
 
     kind: ClassVar[str]
+    reach: ClassVar[int] = 0
+    """How many pixels away ``rebalance`` looks."""
     _signed: ClassVar[tuple[str, ...]] = ()
     _in_image_units: ClassVar[tuple[str, ...]] = ()
 
@@ -55,6 +57,10 @@ class Noise(ABC):
     def stabilised(self) -> "Noise":
         """The noise of ``stabilise(noisy)``."""
 
+    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
+        """``estimate`` with the local means of ``noisy``, where ``restore`` keeps them only nearly."""
+        return estimate
+
     def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """A noisy copy of ``clean``, neither rounded nor clipped."""
         return clean + self.probe(clean, generator)
@@ -75,6 +81,10 @@ class Noise(ABC):
 
     def local_deviation(self, noisy: Tensor) -> Tensor | None:
         """Each pixel's deviation after stabilising; None if it is the same everywhere."""
+        return None
+
+    def shortfall(self, noisy: Tensor) -> Tensor | None:
+        """The share of ``stabilised()``'s deviation that each pixel really has; None if all of it."""
         return None
 
     def parameters(self) -> dict[str, Any]:

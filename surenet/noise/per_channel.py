@@ -9,6 +9,7 @@ from torch import Tensor
 
 from surenet.errors import InputError
 from surenet.noise.base import Noise
+from surenet.noise.poisson import PoissonGaussian
 from surenet.transforms import Transform
 
 
@@ -19,6 +20,7 @@ class PerChannel(Noise):
     models: Sequence[Noise]
 
     kind = "per-channel"
+    reach = PoissonGaussian.reach
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "models", tuple(self.models))
@@ -33,6 +35,10 @@ class PerChannel(Noise):
 
     def restore(self, estimate: Tensor) -> Tensor:
         return self._joined(estimate, lambda model, x: model.restore(x))
+
+    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
+        parts = zip(self.models, estimate.split(1, 1), noisy.split(1, 1), strict=True)
+        return torch.cat([model.rebalance(x, y) for model, x, y in parts], 1)
 
     def stabilised(self) -> Noise:
         return PerChannel([model.stabilised() for model in self.models])

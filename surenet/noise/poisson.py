@@ -11,10 +11,10 @@ from torch import Tensor
 from surenet.errors import InputError
 from surenet.noise.base import Function, Noise, Values, over_channels, stein_term, white_like
 from surenet.noise.gaussian import Gaussian
+from surenet.transforms.borders import local_mean
 
 _ROOT = math.sqrt(1.5)
 _AT_ZERO = 2 * math.sqrt(3 / 8)  # Anscombe's transform of zero counts.
-_THINNED = 0.125  # The share of pixels that lose a count in the risk estimate.
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class PoissonGaussian(Noise):
     read: Values = 0.0
 
     kind = "poisson-gaussian"
+    reach = 26
     _signed = ("offset",)
 
     def __post_init__(self) -> None:
@@ -64,8 +65,27 @@ class PoissonGaussian(Noise):
         counts = counts + (estimate - d) * (_AT_ZERO / 2)
         return offset + gain * (counts - (read / gain) ** 2)
 
+    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
+        """Give back what was lost over 27x27 pixels, in proportion to each pixel's variance.
+
+        That keeps the sum exactly, and puts a star's share into the star instead of a halo.
+        """
+
+        def wide_mean(x: Tensor) -> Tensor:
+            for step in 1, 3, 9:
+                x = local_mean(x, min(2, x.ndim - 2), 1, step)
+            return x
+
+        weight = (self.variance(estimate) / self._tensors(estimate)[0] ** 2).clamp(min=1e-3)
+        return estimate + weight * wide_mean(wide_mean(noisy - estimate) / wide_mean(weight))
+
     def stabilised(self) -> Noise:
         return Gaussian(1.0)
+
+    def shortfall(self, noisy: Tensor) -> Tensor:
+        gain = self._tensors(noisy)[0]
+        counts = local_mean(self.variance(noisy) / gain**2, noisy.ndim - 2, 4).clamp(min=0)
+        return (1 - torch.exp(-1.27 * counts)).sqrt()  # Within 2% of the exact sum over counts.
 
     def covariance(
         self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
@@ -77,17 +97,20 @@ class PoissonGaussian(Noise):
         just as much, so the difference between the two groups is the pixel's own effect.
         """
         gain, offset, read = self._tensors(noisy)
-        threshold = torch.special.ndtri(torch.tensor(_THINNED)).item()
+        # A larger share is a steadier estimate, but a more biased one unless counts are many.
+        counts = self.variance(noisy.detach()).mean() / gain.square().mean()
+        share = (counts / 100).clamp(0.02, 0.25)
+        threshold = torch.special.ndtri(share.cpu()).item()
         chosen = (white_like(noisy, generator) < threshold).to(noisy.dtype)
         # A pixel without a count has none to lose.
         losing = chosen * ((noisy - offset > gain / 2) | (read > 0))
         thinned = noisy - gain * losing
         lowered = function(thinned)
-        contrast = (chosen - _THINNED) / (_THINNED * (1 - _THINNED))
+        contrast = (chosen - share) / (share * (1 - share))
         term = (noisy - offset) * contrast * (estimate - lowered)
         if np.any(self.read):
             probe = read * chosen * white_like(noisy, generator).sign()
-            term = term + stein_term(function, thinned, lowered, probe) / _THINNED
+            term = term + stein_term(function, thinned, lowered, probe) / share
         return term
 
     def scaled(self, factor: float) -> Self:

@@ -41,7 +41,8 @@ class Plan:
         """How many pixels away an input can change an output."""
         if self.model is None:
             return 0
-        reach = self.model.reach + invalid.REACH + (neighbours.REACH if self.blend else 0)
+        reach = self.model.reach + self.noise.reach + invalid.REACH
+        reach += neighbours.REACH if self.blend else 0
         return reach + (spikes.REACH + invalid.REACH if self.despike else 0)
 
     def on(self, device: torch.device) -> "Plan":
@@ -77,7 +78,7 @@ class Plan:
             marks = spikes.find_spikes(stable, self._deviations(noise, stable)[0])
             whole = invalid.bridged(whole.masked_fill(marks, math.nan), level)
             stable = noise.stabilise(whole)
-        estimate = noise.restore(stable - self._removed(stable, noise))
+        estimate = noise.rebalance(noise.restore(stable - self._removed(stable, noise)), whole)
         if self.strength < 1:
             estimate = whole.lerp(estimate, self.strength)
         return estimate if gaps is None else estimate.masked_fill_(gaps, math.nan)

@@ -127,7 +127,7 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
     if plan.model.transform.ndim != 2 or not list(plan.model.parameters()):
         return None
     generator = torch.Generator().manual_seed(options.seed)
-    tuned = adapt(plan.model, group.stable(), options.adapt, generator)
+    tuned = adapt(plan.model, group.sample.pixels, group.noise, options.adapt, generator)
     return None if tuned is None else tuned.cpu()
 
 
@@ -139,7 +139,7 @@ def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
     for index, window in enumerate(sample.windows):
         image = Stable.of(window, sample.noise(plan.noise, group.variance, index))
         remove = plan.exact().remover(image.noise, image.pixels, mixed=True)
-        probe = image.noise.probe(image.pixels, generator)
+        probe = image.probe(generator)
         terms += neighbours.weight_terms(remove, image.pixels, probe, image.weights)
     weight = (terms[1] / terms[0]).nan_to_num(0, 0, 0).clamp(0, 1).item()
     return weight if weight >= _LEAST_BLEND else 0.0

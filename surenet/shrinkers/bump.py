@@ -15,8 +15,8 @@ from surenet.transforms import Transform
 
 # The first and last bump centres, in noise deviations for the value and in noise variances for
 # the energies. Fixed centres let one set of weights serve other images.
-LARGEST_VALUE = 9.0
-_ENERGIES = (0.6, 12.0)
+LARGEST_VALUE = 14.0
+_ENERGIES = (0.8, 30.0)
 
 
 class Bump(Shrinker):
@@ -33,13 +33,14 @@ class Bump(Shrinker):
     method = "bump"
 
     def __init__(
-        self, transform: Transform, channels: int = 1, count: int = 5, context: bool | None = None
+        self, transform: Transform, channels: int = 1, count: int | None = None, context: bool | None = None
     ) -> None:
         super().__init__(transform, channels)
+        self.context = transform.period == 1 if context is None else context
+        count = (4 if self.context else 6) if count is None else count
         if count < 2:
             raise InputError(f"count must be at least 2, not {count}")
         self.count = count
-        self.context = transform.period == 1 if context is None else context
         self.pointwise = not self.context
         arguments = 3 if self.context else 1
         # Before any fit: remove all of a coefficient that looks like noise, and ever less above.

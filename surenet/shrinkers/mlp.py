@@ -1,5 +1,6 @@
 """``mlp``: one small network for each subband."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -36,8 +37,9 @@ class Mlp(Shrinker):
         first = torch.randn(*shape, hidden + 1, _FEATURES, generator=generator) / 2
         offsets = torch.randn(*shape, hidden + 1, 1, generator=generator) / 2
         # Row 0 is the direct path. It starts as a rough Wiener gain, so a short fit only refines.
-        first[..., 0, :] = torch.tensor([-0.6, -0.8, -0.8, -0.3, -0.3])
-        offsets[..., 0, :] = 2.5
+        first[..., 0, :] = torch.tensor([-1.0, -2.6, -2.0, -0.4, 0.0])
+        first[0, ..., 0, :] = torch.tensor([0.3, -0.8, -0.6, -0.4, 0.0])
+        offsets[..., 0, :] = 4.0
         self.first = nn.Parameter(first)
         self.offsets = nn.Parameter(offsets)
         self.second = nn.Parameter(torch.zeros(*shape, 1, hidden))
@@ -45,6 +47,11 @@ class Mlp(Shrinker):
     @property
     def options(self) -> dict[str, Any]:
         return {"hidden": self.hidden}
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        # A short fit moves in few directions; this count matches the optimism that it shows.
+        return 10 * math.prod(self.subband_shape)
 
     @property
     def reach(self) -> int:

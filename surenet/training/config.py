@@ -3,13 +3,17 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from surenet import checkpoint
+from surenet.devices import choose_device
 from surenet.errors import InputError
+from surenet.noise.parsing import parse, resolve
+from surenet.transforms.filters import orthogonal_taps
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -86,6 +90,19 @@ def read_config(
         # A misspelt key also makes the right one missing; the misspelling is the cause.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise InputError(_describe(first)) from None
+    checks: dict[str, Callable[[Any], object]] = {
+        "noise": lambda text: resolve(text, None),
+        "simulate": parse,
+        "wavelet": orthogonal_taps,
+        "device": choose_device,
+        "init": checkpoint.locate,
+    }
+    for key, check in checks.items():
+        try:
+            if getattr(config, key) is not None:
+                check(getattr(config, key))
+        except InputError as error:
+            raise InputError(f"config key {key!r}: {error}") from None
     if config.loss == "sure" and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
     if config.loss == "sure" and config.precision != "float32":

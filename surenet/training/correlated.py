@@ -28,7 +28,8 @@ def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Gen
     extra = _filtered(torch.randn(noisy.shape, generator=generator), amplitude)
     level = local_mean(patches.noisy.mean(1, keepdim=True), 2, 2)
     level = ((level - level.mean((2, 3), keepdim=True)) / 20).clamp(-1, 1)
-    extra *= (0.25 * torch.randn(count, 1, 1, 1, generator=generator) * level).exp()
+    doubt = 1.8 if model.color else 1.0  # A photograph's noise is less even, and harder to find.
+    extra *= (0.25 * doubt**0.5 * torch.randn(count, 1, 1, 1, generator=generator) * level).exp()
     copy, probe = _filtered(noisy, blur), _filtered(patches.probe, blur)
     images = copy + probe + extra, copy - probe, 2**0.5 * probe
     source, target, probe = (from_opponent(image) if model.color else image for image in images)
@@ -36,9 +37,9 @@ def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Gen
     spectrum = 2 * blur**2 + amplitude**2
     profile = subband_variances(spectrum, model.transform).sqrt()
     coarseness = torch.linspace(0, 1, profile.shape[2])[:, None]
-    error = 0.08 * torch.randn(count, 1, 1, 1, generator=generator)
-    error = error + 0.15 * torch.randn(count, channels, 1, 1, generator=generator) * coarseness
-    error = error + 0.03 * torch.randn(profile.shape, generator=generator)
+    error = 0.08 * doubt * torch.randn(count, 1, 1, 1, generator=generator)
+    error = error + 0.15 * doubt**0.5 * torch.randn(count, channels, 1, 1, generator=generator) * coarseness
+    error = error + 0.03 * doubt * torch.randn(profile.shape, generator=generator)
     weight = spectrum.mean((1, 2, 3)).rsqrt()
     return Patches(source, probe, profile * error.exp(), None, target, weight)
 

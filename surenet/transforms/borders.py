@@ -19,7 +19,7 @@ def mirror(x: Tensor, axis: int, before: int, after: int) -> Tensor:
 def local_mean(x: Tensor, ndim: int, radius: int = 1, step: int = 1) -> Tensor:
     """The mean of ``2 radius + 1`` samples, ``step`` apart, along each of the last ``ndim`` axes.
 
-    The filter is symmetric and the border mirrored, so with ``step`` 1 it keeps the sum of ``x``.
+    The filter is symmetric and the border mirrored, so it keeps the sum of ``x``.
     """
     for axis in range(-ndim, 0):
         size = x.shape[axis]

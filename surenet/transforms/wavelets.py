@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from surenet.errors import InputError
 from surenet.transforms import filters
@@ -49,6 +50,11 @@ class Transform(ABC):
         return (len(self.bank[0]) - 1) * (2**self.levels - 1)
 
     @property
+    def margin(self) -> int:
+        """How many mirrored pixels surround the image in every subband."""
+        return 0
+
+    @property
     @abstractmethod
     def period(self) -> int:
         """The smallest shift of the input that only shifts the subbands."""
@@ -56,7 +62,8 @@ class Transform(ABC):
     def analyse(self, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Each level's low-pass (batch, channel, *space) and details (.., orientation, *space)."""
         lows, details = [], []
-        x = self._extend(x)
+        for axis in range(-self.ndim, 0):
+            x = mirror(x, axis, self.margin, self.margin)
         for level in range(self.levels):
             bands = [x]
             for axis in range(-self.ndim, 0):
@@ -69,7 +76,7 @@ class Transform(ABC):
     def synthesise(self, low: Tensor, details: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
         """The image of spatial ``shape`` that has this coarsest low-pass and these details."""
         for level in reversed(range(self.levels)):
-            finer = details[level - 1].shape if level else self._extended_shape(shape)
+            finer = details[level - 1].shape if level else [n + 2 * self.margin for n in shape]
             bands = [low, *details[level].unbind(-self.ndim - 1)]
             for axis in range(-1, -self.ndim - 1, -1):
                 pairs = zip(bands[::2], bands[1::2], strict=True)
@@ -79,7 +86,7 @@ class Transform(ABC):
 
     def interior(self, band: Tensor) -> Tensor:
         """A subband without the margin that was mirrored around the image."""
-        return band
+        return band[(..., *[slice(self.margin, -self.margin or None)] * self.ndim)]
 
     def spacing(self, level: int) -> int:
         """The distance in samples between a level's coefficients whose noise is independent."""
@@ -109,7 +116,8 @@ class Transform(ABC):
         for level in range(self.levels):
             line = replace(self, levels=level + 1, ndim=1)
             factors = [line._coarsest_self_weights(size) for size in shape]
-            weights.append(separable_bands(factors)[1:])
+            margin = (self.margin - line.margin,) * 2
+            weights.append(separable_bands([pad(factor, margin) for factor in factors])[1:])
         return weights
 
     def _coarsest_self_weights(self, size: int) -> Tensor:
@@ -121,12 +129,6 @@ class Transform(ABC):
             rows = torch.autograd.grad(image, bands, impulses)
         products = [(band.detach() * row).sum(0) for band, row in zip(bands, rows, strict=True)]
         return torch.stack([product.flatten() for product in products])
-
-    def _extend(self, x: Tensor) -> Tensor:
-        return x
-
-    def _extended_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        return shape
 
     @abstractmethod
     def _split(self, x: Tensor, axis: int, level: int) -> tuple[Tensor, Tensor]: ...
@@ -163,11 +165,12 @@ class Stationary(Transform):
     def period(self) -> int:
         return 1
 
+    @property
+    def margin(self) -> int:
+        return self.reach
+
     def spacing(self, level: int) -> int:
         return 2**level
-
-    def interior(self, band: Tensor) -> Tensor:
-        return band[(..., *[slice(self.reach, -self.reach)] * self.ndim)]
 
     def synthesise_subband(self, band: Tensor, level: int, orientation: int) -> Tensor:
         """``synthesise`` with every other subband zero, at a fraction of the cost."""
@@ -176,14 +179,6 @@ class Stationary(Transform):
             for finer in range(level, -1, -1):
                 band = self._spread(band, self.bank[high if finer == level else 0], axis, finer)
         return self.interior(band)
-
-    def _extend(self, x: Tensor) -> Tensor:
-        for axis in range(-self.ndim, 0):
-            x = mirror(x, axis, self.reach, self.reach)
-        return x
-
-    def _extended_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        return [size + 2 * self.reach for size in shape]
 
     def _halves(self, level: int) -> tuple[int, int]:
         span = (len(self.bank[0]) - 1) * 2**level

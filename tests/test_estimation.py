@@ -1,0 +1,106 @@
+"""Finding the noise from the image."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from skimage import data
+
+import surenet
+from surenet import noise as models
+
+
+def rms(x):
+    return np.sqrt(np.mean(np.square(x, dtype=float)))
+
+
+@pytest.mark.parametrize("sigma", [5, 25, 75])
+def test_white_noise(photo, rng, sigma):
+    noise = surenet.estimate_noise(photo + rng.normal(0, sigma, photo.shape))
+    assert type(noise) is models.Gaussian
+    assert noise.sigma == pytest.approx(sigma, rel=0.03)
+
+
+@pytest.mark.parametrize("texture", ["grass", "gravel"])
+def test_texture_under_white_noise_is_not_correlation(rng, texture):
+    clean = getattr(data, texture)()
+    assert type(surenet.estimate_noise(clean + rng.normal(0, 25, clean.shape))) is models.Gaussian
+
+
+@pytest.mark.parametrize("name", ["camera", "coins", "brick", "chelsea"])
+def test_a_clean_image_comes_back_almost_unchanged(name):
+    clean = getattr(data, name)()[:300, :300]
+    assert rms(surenet.denoise(clean, axes="YXS"[: clean.ndim]) - clean) < 2.5
+
+
+def test_shot_noise(photo, rng):
+    noisy = 100 + 2 * rng.poisson(photo / 2) + rng.normal(0, 3, photo.shape)
+    noise = surenet.estimate_noise(noisy)
+    assert noise.gain == pytest.approx(2, rel=0.05)
+    assert noise.variance(torch.tensor([[[150.0]]])).item() == pytest.approx(109, rel=0.06)
+
+
+def test_low_counts_with_a_gain_and_an_offset(rng):
+    assert surenet.estimate_noise(100 + 3 * rng.poisson(0.4, (64, 64))) == models.Poisson(3, 100)
+
+
+def test_a_stack_is_pooled(rng):
+    levels = np.linspace(20, 400, 40)[:, None, None]
+    assert surenet.estimate_noise(2 * rng.poisson(levels / 2, (40, 24, 24))).gain == pytest.approx(
+        2, rel=0.1
+    )
+
+
+@pytest.mark.parametrize("kind", models.parsing.KINDS)
+def test_a_stated_kind_is_kept(photo, rng, kind):
+    assert surenet.estimate_noise(rng.poisson(photo + 20), kind=kind).kind == kind
+
+
+@pytest.mark.parametrize("size", [64, 256])
+@pytest.mark.parametrize("how", ["averaged", "repeated", "interpolated", "blurred"])
+def test_correlated_noise_is_recognised_and_removed(rng, how, size):
+    clean = 100 + 30 * np.sin(np.arange(size) / 20) * np.ones((size, 1))
+    white = rng.normal(0, 1, (size, size))
+    half = white[: size // 2, : size // 2]
+    field = {
+        "averaged": ndimage.uniform_filter(white, 2),
+        "repeated": ndimage.zoom(half, 2, order=0),
+        "interpolated": ndimage.zoom(half, 2, order=1),
+        "blurred": ndimage.gaussian_filter(white, 1.2),
+    }[how]
+    result, report = surenet.denoise(clean + 10 * field / field.std(), return_report=True)
+    assert report.noise.kind == "correlated"
+    assert rms(result - clean) < 5
+
+
+def test_noise_that_colours_share_is_removed(rng):
+    clean = data.chelsea()[:200, 100:300].astype(float)
+    noisy = clean + rng.normal(0, 15, (200, 200, 1)) + rng.normal(0, 3, clean.shape)
+    result, report = surenet.denoise(noisy, channel_axis=-1, return_report=True)
+    assert report.noise.opponent[0] > 4 * report.noise.opponent[1]
+    assert rms(result - clean) < 8.5
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_stripes_are_mostly_removed_and_the_rest_is_reported(rng, turned):
+    noisy = 100 + rng.normal(0, 10, (64, 1)) + rng.normal(0, 5, (64, 64))
+    with pytest.warns(surenet.SurenetWarning, match="stripes"):
+        result = surenet.denoise(noisy.T if turned else noisy)
+    assert result.std() < 0.6 * noisy.std()
+
+
+def test_clipping_is_found_from_the_data_and_does_not_bias_the_fit(rng):
+    noisy = rng.normal(5, 25, (64, 64)).clip(0, None)
+    with pytest.warns(surenet.SurenetWarning, match="clipped"):
+        _, report = surenet.denoise(noisy, return_report=True)
+    assert report.noise.sigma == pytest.approx(25, rel=0.1)
+    assert report.clipped == pytest.approx((noisy == 0).mean())
+    assert np.isnan(report.mse)
+
+
+def test_saturated_highlights(photo, rng):
+    noisy = (8 * photo + rng.normal(0, 60, photo.shape)).round().clip(None, 1500).astype("i2")
+    with pytest.warns(surenet.SurenetWarning, match="clipped"):
+        _, report = surenet.denoise(noisy, return_report=True)
+    assert report.noise.sigma == pytest.approx(60, rel=0.06)
+    assert report.clipped == pytest.approx((noisy == 1500).mean(), abs=0.01)

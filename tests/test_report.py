@@ -1,0 +1,58 @@
+"""The estimated error against the true one, and adaptation."""
+
+import numpy as np
+import pytest
+
+import surenet
+
+
+@pytest.mark.parametrize("noise", ["gaussian:sigma=25", "poisson:gain=4", None])
+def test_the_true_error_lies_within_the_error_bar(method, photo, rng, noise):
+    shot = noise == "poisson:gain=4"
+    noisy = 4.0 * rng.poisson(photo / 4) if shot else photo + rng.normal(0, 25, photo.shape)
+    result, report = surenet.denoise(noisy, noise=noise, method=method, return_report=True)
+    true = np.mean((result - photo) ** 2)
+    assert abs(report.mse - true) < 3 * report.mse_error < true * (0.25 if noise else 0.6)
+    assert report.mse_before == pytest.approx(np.mean((noisy - photo) ** 2), rel=0.05)
+    assert report.warnings == []
+
+
+def test_a_fit_to_a_small_image_does_not_flatter_itself(scene, rng):
+    gaps = []
+    for _ in range(30):
+        noisy = scene + rng.normal(0, 20, scene.shape)
+        result, report = surenet.denoise(
+            noisy, sigma=20, method="bump", transform="dwt", wavelet="haar", return_report=True
+        )
+        gaps.append(report.mse - np.mean((result - scene) ** 2))
+    assert abs(np.mean(gaps)) < 3 * np.std(gaps) / 30**0.5
+
+
+@pytest.mark.parametrize("stated", [20, 3])
+def test_a_wrong_sigma_gets_a_warning_and_no_figure(rng, stated):
+    with pytest.warns(surenet.SurenetWarning) as caught:
+        _, report = surenet.denoise(rng.normal(0, 10, (64, 64)), sigma=stated, return_report=True)
+    assert "does not fit" in str(caught[0].message)
+    assert np.isnan(report.mse)
+    assert np.isnan(report.mse_error)
+    assert "dB" not in str(report)
+    assert report.to_dict()["mse"] is None
+
+
+def test_adaptation_is_kept_where_it_helps(rng):
+    rows, columns = np.mgrid[:192, :192]
+    clean = 20 * np.sin(2.2 * rows) * np.sin(1.9 * columns)  # Like no photograph.
+    noisy = clean + rng.normal(0, 20, clean.shape)
+    plain = surenet.denoise(noisy, sigma=20, model="fast")
+    tuned, report = surenet.denoise(noisy, sigma=20, model="fast", adapt=30, return_report=True)
+    assert report.adapted
+    assert np.mean((tuned - clean) ** 2) < 0.8 * np.mean((plain - clean) ** 2)
+    np.testing.assert_array_equal(surenet.denoise(noisy, sigma=20, model="fast"), plain)
+
+
+def test_adaptation_is_dropped_where_it_hurts(photo, rng, monkeypatch):
+    monkeypatch.setattr("surenet.fitting.gradient._ADAPT_RATE", 0.3)
+    noisy = photo + rng.normal(0, 20, photo.shape)
+    tuned, report = surenet.denoise(noisy, sigma=20, model="fast", adapt=3, return_report=True)
+    assert report.adapted is False
+    np.testing.assert_array_equal(tuned, surenet.denoise(noisy, sigma=20, model="fast"))

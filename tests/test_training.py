@@ -1,0 +1,250 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import surenet
+from surenet import InputError, io
+from surenet.fitting.losses import Patches, PatchRisk, recorrupt
+from surenet.shrinkers.methods import make_shrinker
+from surenet.training.config import parse_overrides, read_config
+from surenet.training.correlated import recorrupt_correlated
+from surenet.training.patches import PatchDrawer
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored"
+TINY = {
+    "options": {"widths": [16, 16]},
+    "steps": 12,
+    "batch": 4,
+    "patch": 32,
+    "validate_every": 4,
+    "noise": "gaussian:sigma=20",
+    "device": "cpu",
+}
+
+
+@pytest.fixture
+def noisy(photo, rng):
+    parts = photo.reshape(2, 128, 2, 128).swapaxes(1, 2).reshape(4, 128, 128)
+    return list(parts + rng.normal(0, 20, parts.shape))
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def same_weights(a, b):
+    return all(map(torch.equal, a.state_dict().values(), b.state_dict().values()))
+
+
+@pytest.mark.parametrize("loss", ["sure", "recorrupted"])
+@pytest.mark.parametrize("kind", ["bump", "mlp", "net"])
+def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path):
+    config = TINY | {"method": kind, "loss": loss, "steps": 40, "validate_every": 40, "levels": 2}
+    config |= {} if kind == "net" else {"options": {}, "rate": 0.02}
+    surenet.train(config, images=noisy, output=tmp_path)
+    start = surenet.Denoiser(make_shrinker(kind, levels=2, **config["options"]))
+    fresh = photo + rng.normal(0, 20, photo.shape)
+    before, after = (
+        np.mean((surenet.denoise(fresh, sigma=20, model=model) - photo) ** 2)
+        for model in (start, tmp_path / "model.safetensors")
+    )
+    assert after < min(before, 150)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("correlated", [False, True])
+def test_the_recorrupted_target_is_independent_of_the_input(channels, correlated):
+    generator = torch.Generator().manual_seed(0)
+    copy, probe = torch.randn(2, 300, channels, 32, 32, generator=generator)
+    patches = Patches(copy, probe, torch.ones(300, channels, 4, 3))
+    if correlated:
+        model = surenet.Denoiser(make_shrinker("net", channels=channels))
+        made = recorrupt_correlated(patches, model, generator)
+    else:
+        made = recorrupt(patches, torch.full((300,), 0.7))
+    products = (made.noisy * made.target).mean((1, 2, 3))  # The clean image is zero.
+    assert products.mean().abs() < 3 * products.std() / 300**0.5
+    assert made.target.var() == pytest.approx(made.probe.var(), rel=0.02)
+
+
+def test_the_sure_loss_is_the_true_error(scene):
+    generator = torch.Generator().manual_seed(0)
+    clean = torch.tensor(scene / 20).float()
+    noise, probe = torch.randn(2, 100, 1, 64, 64, generator=generator)
+    model = surenet.load("fast")
+    with torch.no_grad():
+        true = (model(clean + noise, 1.0) - clean).square().mean((1, 2, 3))
+        gap = PatchRisk(model)(Patches(clean + noise, probe)) - true
+    assert gap.mean().abs() < 3 * gap.std() / 10 < 0.1 * true.mean()
+
+
+def test_each_source_is_corrupted_once_and_only_that_copy_is_seen(tmp_path, monkeypatch):
+    seen, draw = [], PatchDrawer._crop
+
+    def watched(self, generator):
+        crop, noise = draw(self, generator)
+        seen.append(crop[0].numpy().copy())
+        return crop, noise
+
+    monkeypatch.setattr(PatchDrawer, "_crop", watched)
+    clean = np.tile(np.arange(32.0), (32, 1))
+    surenet.train(TINY, images=[clean] * 3, simulate="gaussian:sigma=5", output=tmp_path)
+    copies = np.unique(seen, axis=0)
+    assert len(seen) > 100
+    assert len(copies) == 3
+    np.testing.assert_allclose((5 * copies - clean).std((1, 2)), 5, rtol=0.1)
+
+
+def test_resuming_is_exact(noisy, tmp_path):
+    config = TINY | {"correlated": 0.3, "weight_decay": 0.1}
+
+    def interrupt(done, total):
+        if done == 7:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        surenet.train(config, images=noisy, output=tmp_path / "a", progress=interrupt)
+    steps = []
+    resumed = surenet.train(config, images=noisy, output=tmp_path / "a", progress=lambda n, _: steps.append(n))
+    assert steps == list(range(5, 13))
+    assert same_weights(resumed, surenet.train(config, images=noisy, output=tmp_path / "b"))
+    assert [r["validation"] for r in metrics(tmp_path / "a")] == [
+        r["validation"] for r in metrics(tmp_path / "b")
+    ]
+    with pytest.raises(InputError, match="another 'rate'"):
+        surenet.train(config, images=noisy, output=tmp_path / "a", rate=0.5)
+
+
+def test_format_1_state_resumes(tmp_path):
+    """The stored file is never made again: it stands for those that users hold."""
+    shutil.copy(STORED / "format-1-state.safetensors", tmp_path / "state.safetensors")
+    images = list(np.load(STORED / "format-1-results.npz")["input"][:, 0])
+    surenet.train(TINY, images=images, output=tmp_path, options={"widths": [16]})
+    rows = metrics(tmp_path)
+    assert [row["step"] for row in rows] == [0, 4, 8, 12]
+    assert rows[3]["validation"] < rows[1]["validation"] < rows[0]["validation"]
+
+
+def test_the_starting_model_is_kept_if_nothing_beats_it(noisy, tmp_path):
+    config = TINY | {"options": {}, "init": "fast", "rate": 0.1, "steps": 4}
+    assert same_weights(surenet.train(config, images=noisy, output=tmp_path), surenet.load("fast"))
+
+
+def test_a_colour_model_starts_from_a_grey_one(noisy, rng, tmp_path):
+    images = [image[..., None] + rng.normal(0, 1, (128, 128, 3)) for image in noisy]
+    config = TINY | {"options": {}, "init": "fast", "color": True, "axes": "YXS", "steps": 2}
+    model = surenet.train(config, images=images, output=tmp_path)
+    assert model.color
+    assert surenet.denoise(images[0], channel_axis=-1, model=model, sigma=12).std() < images[0].std()
+
+
+class Gains(surenet.shrinkers.Shrinker):
+    def __init__(self):
+        super().__init__(surenet.transforms.make_transform("dwt", "haar", 2))
+        self.gains = torch.nn.Parameter(torch.ones(2))
+
+    def forward(self, bands):
+        return replace(bands, details=[g * c for g, c in zip(self.gains, bands.details, strict=True)])
+
+
+def test_a_dataset_and_ones_own_shrinker_learn_the_wiener_gain(tmp_path):
+    class Fields(torch.utils.data.Dataset):
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            # White signal of variance 3 under noise of variance 1.
+            return 2 * torch.randn(1, 96, 96, generator=torch.Generator().manual_seed(index)), "label"
+
+    config = {"noise": "gaussian:sigma=1", "loss": "sure", "steps": 150, "patch": 32}
+    surenet.train(config, images=Fields(), shrinker=Gains(), output=tmp_path)
+    with pytest.raises(InputError, match="shrinker="):
+        surenet.load(tmp_path / "model.safetensors")
+    model = surenet.load(tmp_path / "model.safetensors", shrinker=Gains())
+    np.testing.assert_allclose(model.shrinker.gains.detach(), 0.75, atol=0.02)
+
+
+@pytest.mark.parametrize("noise", ["auto", "poisson:gain=4", "correlated:sigma=9,width=0.3", "map"])
+def test_a_folder_with_any_noise(noise, photo, rng, tmp_path):
+    (tmp_path / "data/more").mkdir(parents=True)
+    for name in "a.tif", "more/b.png", "more/c.npy":
+        io.write(tmp_path / "data" / name, (4 * rng.poisson(photo / 4)).astype("u2"))
+    np.save(tmp_path / "map.npy", 4 * photo)
+    noise = f"variance-map:file={tmp_path / 'map.npy'}" if noise == "map" else noise
+    output = tmp_path / "run"
+    surenet.train(TINY, data=tmp_path / "data", noise=noise, output=output, tensorboard=True)
+    assert metrics(output)[-1]["validation"] < 0.9 * metrics(output)[0]["validation"]
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    tags = EventAccumulator(str(output / "tensorboard")).Reload().Tags()
+    assert "validation" in tags["scalars"]
+    assert len(tags["images"]) == 1
+
+
+def test_two_processes_train_together(tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    words = ["steps=8", "batch=2", "patch=32", "device=cpu"]
+    command = [*launcher, "train.py", "configs/quick.toml", *words, f"output={tmp_path / 'two'}"]
+    printed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    assert printed.count("model.safetensors") == 1
+    settings = parse_overrides(words) | {"data": ROOT / "data/train", "output": tmp_path / "one"}
+    surenet.train(ROOT / "configs/quick.toml", **settings)
+    one, two = metrics(tmp_path / "one"), metrics(tmp_path / "two")
+    assert two[0]["validation"] == pytest.approx(one[0]["validation"], rel=1e-4)
+    # The second process drew other patches, and their gradients arrived.
+    assert two[1]["validation"] != pytest.approx(one[1]["validation"], rel=1e-3)
+    assert two[1]["validation"] < two[0]["validation"]
+
+
+@pytest.mark.parametrize("name", ["gray", "color", "fast"])
+def test_shipped_weights_come_from_the_committed_configs(name):
+    recorded = surenet.load(name).provenance["config"]
+    committed = read_config(ROOT / f"configs/{name}.toml", {}).model_dump()
+    assert recorded == {key: committed[key] for key in recorded}
+    assert recorded["simulate"]
+
+
+def test_a_config_saved_on_windows(tmp_path):
+    text = "data = 'C:\\Users\\Zoë\\cells'\r\noutput = 'run'\r\nrate = 1\r\n"
+    (tmp_path / "c.toml").write_bytes(text.encode("utf-8-sig"))
+    config = read_config(tmp_path / "c.toml", parse_overrides(["output=2026", "options.hidden=3"]))
+    assert (config.data, config.output) == (["C:\\Users\\Zoë\\cells"], "2026")
+    assert (config.rate, config.options.hidden) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"),
+    [
+        ("stepz=5", "'stepz'; did you mean 'steps'"),
+        ("steps=many", "'steps'"),
+        ("steps=0", "'steps'"),
+        ("rate=nan", "'rate'"),
+        ("loss=l1", "'loss'"),
+        ("options.hidden=4", "'options.hidden'"),
+        ("options.depth=4", "'options.depth'"),
+        ("noise=pink", "'noise'"),
+        ("simulate=gaussian", "'simulate'"),
+        ("wavelet=db0", "'wavelet'"),
+        ("device=abacus", "'device'"),
+        ("init=nowhere", "'init'"),
+        ("data=nowhere", "'data'"),
+        ("patch=4000", "'patch'"),
+    ],
+)
+def test_a_bad_config_names_the_key(word, cause, tmp_path):
+    settings = {"data": ROOT / "data/train", "output": tmp_path} | parse_overrides([word])
+    with pytest.raises(InputError, match=cause):
+        surenet.train(ROOT / "configs/quick.toml", **settings)

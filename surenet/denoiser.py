@@ -105,7 +105,7 @@ class Denoiser(nn.Module):
             slopes = torch.autograd.grad(total, details, create_graph=wanted)
         weights = self.transform.self_weights(shape)
         lost = [(1 - s) * w.to(s.dtype).to(s.device) for s, w in zip(slopes, weights, strict=True)]
-        return batch[0].numel() - sum(level.reshape(len(batch), -1).sum(1) for level in lost)
+        return batch[0].numel() - torch.cat([x.reshape(len(batch), -1) for x in lost], 1).sum(1)
 
     def _one_pass(
         self,

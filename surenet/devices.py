@@ -1,5 +1,7 @@
 """Choosing where to compute."""
 
+from collections.abc import Callable
+
 import torch
 
 from surenet.errors import InputError
@@ -7,7 +9,10 @@ from surenet.errors import InputError
 
 def choose_device(name: str | torch.device) -> torch.device:
     """The named device; ``"auto"`` is CUDA or MPS when present, and otherwise the CPU."""
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
     if name == "auto":
         return torch.device(next((kind for kind, there in present.items() if there()), "cpu"))
     try:

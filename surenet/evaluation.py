@@ -21,9 +21,9 @@ class Pair:
     axes: str
 
     def scores(self, estimate: np.ndarray, peak: float | None = None) -> tuple[float, float]:
-        """PSNR in dB and SSIM. If the reference is of an integer type, the estimate is limited to it.
+        """PSNR in dB and SSIM. The estimate is limited to an integer reference's type.
 
-        SSIM has the Gaussian window of Wang et al. (2004), and is the mean over planes and channels.
+        SSIM has the Gaussian window of Wang et al. (2004), averaged over planes and channels.
         """
         from skimage.metrics import structural_similarity
 
@@ -75,14 +75,14 @@ def real_pairs(folder: Path, references: Path, axes: str | None = None) -> Itera
     """Each noisy image with the reference whose name is the same but for its suffix."""
     by_stem = {io.split_suffix(path)[0]: path for path in _images(references)}
     for path in _images(folder):
-        reference = references / path.name
-        reference = reference if reference.exists() else by_stem.get(io.split_suffix(path)[0])
+        namesake = references / path.name
+        reference = namesake if namesake.exists() else by_stem.get(io.split_suffix(path)[0])
         if reference is None:
             raise InputError(f"{path}: {references} has no image of that name")
         noisy, clean = _read(path, axes), _read(reference, axes)
         if noisy.data.shape != clean.data.shape:
             raise InputError(
-                f"{path}: its shape is {noisy.data.shape}, but its reference's is {clean.data.shape}"
+                f"{path}: its shape is {noisy.data.shape}, its reference's {clean.data.shape}"
             )
         yield Pair(path.name, noisy.data, clean.data, noisy.axes.letters)
 

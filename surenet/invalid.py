@@ -49,7 +49,7 @@ def without_filled(pixels: Tensor, side: int = FILLED_SIDE) -> Tensor:
 
 
 def bridged(pixels: Tensor, fallback: Tensor) -> Tensor:
-    """``pixels`` with each NaN replaced by a mean of the nearest values, or else by ``fallback``."""
+    """``pixels`` with each NaN replaced by a mean of the nearest values, or else ``fallback``."""
     for step in _BRIDGE_STEPS:
         missing = pixels.isnan()
         if not missing.any():

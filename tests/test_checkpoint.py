@@ -17,7 +17,9 @@ STORED = Path(__file__).parent / "stored"
 
 @pytest.mark.parametrize("transform", ["swt", "dwt"])
 def test_a_fitted_model_is_saved_and_serves_another_image(method, photo, rng, tmp_path, transform):
-    first, second = (part + rng.normal(0, 20, (96, 128)) for part in (photo[:96, :128], photo[96:192, 128:]))
+    first, second = (
+        part + rng.normal(0, 20, (96, 128)) for part in (photo[:96, :128], photo[96:192, 128:])
+    )
     model = surenet.fit([first], method=method, sigma=20, transform=transform)
     surenet.save(model, tmp_path / "a.safetensors")
     surenet.save(surenet.load(tmp_path / "a.safetensors"), tmp_path / "b.safetensors")
@@ -65,7 +67,9 @@ def with_recipe(**changes):
     path = STORED / "format-1-bump.safetensors"
     with safetensors.safe_open(path, "pt") as file:
         recipe = json.loads(file.metadata()["surenet"]) | changes
-    return safetensors.torch.save(safetensors.torch.load_file(path), {"surenet": json.dumps(recipe)})
+    return safetensors.torch.save(
+        safetensors.torch.load_file(path), {"surenet": json.dumps(recipe)}
+    )
 
 
 @pytest.mark.parametrize(

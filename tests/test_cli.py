@@ -55,7 +55,9 @@ def test_sixteen_bit_colour_stays_sixteen_bit(run, rng):
 
 def test_eight_bits_are_limited_and_never_wrapped(run, rng):
     clean = np.repeat([0, 255], 32) * np.ones((64, 1))
-    Image.fromarray((clean + rng.normal(0, 20, clean.shape)).clip(0, 255).astype("u1")).save("in.png")
+    Image.fromarray((clean + rng.normal(0, 20, clean.shape)).clip(0, 255).astype("u1")).save(
+        "in.png"
+    )
     assert run("denoise", "in.png", "-o", "out.png")[0] == 0
     assert np.abs(Image.open("out.png") - clean).max() < 80
 
@@ -74,7 +76,9 @@ def test_three_grey_planes_are_a_stack(run, noisy):
     stack = np.stack([noisy, noisy.T, noisy[::-1]])
     tifffile.imwrite("in.tif", stack, photometric="minisblack")
     run("denoise", "in.tif", "-o", "out.tif")
-    np.testing.assert_array_equal(tifffile.imread("out.tif"), surenet.denoise(stack, axes="ZYX").round())
+    np.testing.assert_array_equal(
+        tifffile.imread("out.tif"), surenet.denoise(stack, axes="ZYX").round()
+    )
 
 
 def test_a_variance_map_from_a_file_and_the_residual(run, scene, rng):
@@ -82,7 +86,14 @@ def test_a_variance_map_from_a_file_and_the_residual(run, scene, rng):
     pixels = (scene + rng.normal(0, variance**0.5)).astype("f4")
     fits.writeto("in.fits", pixels)
     fits.writeto("var.fits", variance)
-    words = ["--noise", "variance-map:file=var.fits", "--residual", "rest.fits", "--report", "r.html"]
+    words = [
+        "--noise",
+        "variance-map:file=var.fits",
+        "--residual",
+        "rest.fits",
+        "--report",
+        "r.html",
+    ]
     assert run("denoise", "in.fits", "-o", "out.fits", *words)[0] == 0
     expected = surenet.denoise(pixels, noise=surenet.noise.VarianceMap(variance))
     np.testing.assert_allclose(fits.getdata("out.fits"), expected, atol=1e-3)
@@ -111,7 +122,10 @@ def test_a_batch_goes_on_past_a_bad_file_and_resumes(run, noisy, tmp_path):
     assert status == 1
     assert len(err.splitlines()) == 1
     assert "cut.png" in err
-    assert sorted(p.name for p in (tmp_path / "done").iterdir()) == ["IMG 01.TIF", "Zellkern ü.Tiff"]
+    assert sorted(p.name for p in (tmp_path / "done").iterdir()) == [
+        "IMG 01.TIF",
+        "Zellkern ü.Tiff",
+    ]
     (tmp_path / "done/IMG 01.TIF").unlink()
     status, out, _ = run("denoise", "raw/*.T*", "-o", "done", "--skip-existing")
     assert (status, len(out.splitlines())) == (0, 1)

@@ -121,7 +121,9 @@ def test_hot_pixels_spoil_nothing_and_can_be_removed(method, rng):
 def test_stars_keep_their_flux_and_the_sky_its_mean(method, rng, shot):
     rows, columns = np.mgrid[:128, :128]
     places = [(30, 31, 4e4), (64, 90, 2e5), (100, 45, 2e6)]
-    stars = [flux * np.exp(-((rows - r) ** 2 + (columns - c) ** 2) / 3) / 9.4 for r, c, flux in places]
+    stars = [
+        flux * np.exp(-((rows - r) ** 2 + (columns - c) ** 2) / 3) / 9.4 for r, c, flux in places
+    ]
     clean = 50 + sum(stars)
     noisy = rng.poisson(clean) if shot else clean + rng.normal(0, 7, clean.shape)
     result = surenet.denoise(noisy, method=method, despike=shot)

@@ -44,7 +44,9 @@ def jacobian_trace(function, batch):
     return jacobian.reshape(batch.numel(), -1).trace()
 
 
-@pytest.mark.parametrize("transform", [("dwt", "haar"), ("dwt", "db3"), ("swt", "haar"), ("swt", "db2")])
+@pytest.mark.parametrize(
+    "transform", [("dwt", "haar"), ("dwt", "db3"), ("swt", "haar"), ("swt", "db2")]
+)
 @pytest.mark.parametrize("shape", [(1, 7, 10), (3, 4, 5), (2, 19)])
 def test_the_exact_divergence_is_the_trace_of_the_jacobian(transform, shape):
     channels = 3 if shape[0] == 3 else 1
@@ -69,7 +71,9 @@ def test_the_probed_divergence_is_the_trace_of_the_jacobian():
 @pytest.mark.parametrize("context", [False, True])
 def test_the_gradient_of_sure_matches_finite_differences(context):
     model = surenet.Denoiser(make_shrinker("bump", levels=2, context=context)).double()
-    batch = 2 * torch.randn(2, 1, 9, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    batch = 2 * torch.randn(
+        2, 1, 9, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
+    )
     weights = model.shrinker.weights
     (gradient,) = torch.autograd.grad(surenet.sure(model, batch, 1.0, seed=0).sum(), weights)
     risks = []

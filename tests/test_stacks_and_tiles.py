@@ -46,7 +46,9 @@ def test_a_flash_stays_in_its_frame(drifting, rng, height):
 def test_unrelated_planes_are_not_mixed(photo, rng):
     clean = photo.reshape(4, 64, 4, 64).swapaxes(1, 2).reshape(16, 64, 64)[4:12]
     noisy = clean + rng.normal(0, 20, clean.shape)
-    np.testing.assert_allclose(surenet.denoise(noisy, sigma=20), plane_wise(noisy, sigma=20), atol=0.01)
+    np.testing.assert_allclose(
+        surenet.denoise(noisy, sigma=20), plane_wise(noisy, sigma=20), atol=0.01
+    )
 
 
 def test_lit_planes_among_dark_ones_keep_their_means(method, rng):

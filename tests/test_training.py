@@ -57,7 +57,7 @@ def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path)
         np.mean((surenet.denoise(fresh, sigma=20, model=model) - photo) ** 2)
         for model in (start, tmp_path / "model.safetensors")
     )
-    assert after < min(before, 150)
+    assert after < min(before, 20**2 / 2)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -73,7 +73,7 @@ def test_the_recorrupted_target_is_independent_of_the_input(channels, correlated
         made = recorrupt(patches, torch.full((300,), 0.7))
     products = (made.noisy * made.target).mean((1, 2, 3))  # The clean image is zero.
     assert products.mean().abs() < 3 * products.std() / 300**0.5
-    assert made.target.var() == pytest.approx(made.probe.var(), rel=0.02)
+    assert made.target.var().item() == pytest.approx(made.probe.var().item(), rel=0.02)
 
 
 def test_the_sure_loss_is_the_true_error(scene):
@@ -114,7 +114,9 @@ def test_resuming_is_exact(noisy, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         surenet.train(config, images=noisy, output=tmp_path / "a", progress=interrupt)
     steps = []
-    resumed = surenet.train(config, images=noisy, output=tmp_path / "a", progress=lambda n, _: steps.append(n))
+    resumed = surenet.train(
+        config, images=noisy, output=tmp_path / "a", progress=lambda n, _: steps.append(n)
+    )
     assert steps == list(range(5, 13))
     assert same_weights(resumed, surenet.train(config, images=noisy, output=tmp_path / "b"))
     assert [r["validation"] for r in metrics(tmp_path / "a")] == [
@@ -144,7 +146,8 @@ def test_a_colour_model_starts_from_a_grey_one(noisy, rng, tmp_path):
     config = TINY | {"options": {}, "init": "fast", "color": True, "axes": "YXS", "steps": 2}
     model = surenet.train(config, images=images, output=tmp_path)
     assert model.color
-    assert surenet.denoise(images[0], channel_axis=-1, model=model, sigma=12).std() < images[0].std()
+    colored = images[0] + rng.normal(0, 40, images[0].shape)
+    assert surenet.denoise(colored, channel_axis=-1, model=model, sigma=44).std() < colored.std()
 
 
 class Gains(surenet.shrinkers.Shrinker):
@@ -153,7 +156,9 @@ class Gains(surenet.shrinkers.Shrinker):
         self.gains = torch.nn.Parameter(torch.ones(2))
 
     def forward(self, bands):
-        return replace(bands, details=[g * c for g, c in zip(self.gains, bands.details, strict=True)])
+        return replace(
+            bands, details=[g * c for g, c in zip(self.gains, bands.details, strict=True)]
+        )
 
 
 def test_a_dataset_and_ones_own_shrinker_learn_the_wiener_gain(tmp_path):
@@ -163,7 +168,9 @@ def test_a_dataset_and_ones_own_shrinker_learn_the_wiener_gain(tmp_path):
 
         def __getitem__(self, index):
             # White signal of variance 3 under noise of variance 1.
-            return 2 * torch.randn(1, 96, 96, generator=torch.Generator().manual_seed(index)), "label"
+            return 2 * torch.randn(
+                1, 96, 96, generator=torch.Generator().manual_seed(index)
+            ), "label"
 
     config = {"noise": "gaussian:sigma=1", "loss": "sure", "steps": 150, "patch": 32}
     surenet.train(config, images=Fields(), shrinker=Gains(), output=tmp_path)

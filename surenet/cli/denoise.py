@@ -76,7 +76,7 @@ def _denoise_file(
             dtype = np.result_type(*(job.planes.dtype for job in jobs))
         else:
             notes.append(
-                "rounding to whole numbers loses much of the gain; write a .tif with --dtype float32"
+                "rounding to whole numbers loses much of the gain; use a .tif with --dtype float32"
             )
     history = f"Denoised by surenet {__version__}, method {reports[0].method}"
     settings: dict[str, Any] = {"like": file, "overwrite": arguments.overwrite, "history": history}

@@ -86,8 +86,8 @@ def _fit(rings: Rings, striped: bool, trust: float, chroma: bool) -> dict[str, f
     misfit *= torch.tensor([1 if aspect == 1 else 1.5 for _, _, aspect in _SHAPES])[:, None]
     shape, white = divmod(int(misfit.argmin()), len(_WHITES))
     width, tail, aspect = _SHAPES[shape]
-    variance = scales[shape, white].exp().item()
-    return dict(variance=variance, width=width, tail=tail, aspect=aspect, white=_WHITES[white])
+    size = {"variance": scales[shape, white].exp().item()}
+    return size | {"width": width, "tail": tail, "aspect": aspect, "white": _WHITES[white]}
 
 
 @cache

@@ -36,9 +36,10 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
         most, least = power.mean().sqrt().item(), (quantile(power, 0.05) / 0.6).sqrt().item()
         # For correlated noise, one Haar subband is only a rough guide to these frequencies.
         if most < (0.75 if profile is None else 0.2) or least > (1.6 if profile is None else 2.5):
+            ratio = min(most, max(least, 1))
             found.warnings.append(
-                f"the stated noise does not fit: the finest detail has {min(most, max(least, 1)):.2g} "
-                "times its deviation; leave it out to have it estimated"
+                f"the stated noise does not fit: the finest detail has {ratio:.2g} times its "
+                "deviation; leave it out to have it estimated"
             )
             return Estimate(noise, float("inf"), warnings=found.warnings)
     return found

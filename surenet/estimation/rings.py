@@ -37,7 +37,7 @@ class Rings:
 
 def measure_rings(planes: Tensor, clipped: Tensor, striped: bool) -> Rings | None:
     """The rings of (plane, row, column), or None if it has too few usable blocks."""
-    few, many, count = 0.0, 0.0, 0
+    few = many = torch.zeros(())
     for binning in 2, 1:
         binned, share = (
             torch.nn.functional.avg_pool2d(x.to(planes.dtype), binning) for x in (planes, clipped)
@@ -52,7 +52,6 @@ def measure_rings(planes: Tensor, clipped: Tensor, striped: bool) -> Rings | Non
         members = _members(binning, striped).to(power.dtype)
         low, high = _flattest(power, OFF_AXIS if striped else _RADIUS > 0)
         few, many = few + members @ low, many + members @ high
-    assert isinstance(few, Tensor) and isinstance(many, Tensor)
     floor = 1e-6 * many.max()
     return Rings(few.clamp(min=floor), many.clamp(min=floor), count)
 

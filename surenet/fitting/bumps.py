@@ -32,7 +32,9 @@ def fit_bumps(model: Denoiser, images: Sequence[Stable], generator: torch.Genera
         equations = [_in_the_image(model, bump, image, generator) for image in images]
         gram, divergence = (torch.stack(side).sum(0) for side in zip(*equations, strict=True))
         weights = bump.weights.data.transpose(0, 1)
-        weights.copy_(_solve(gram, divergence, weights.flatten(1), _IMAGE_RIDGE).view(weights.shape))
+        weights.copy_(
+            _solve(gram, divergence, weights.flatten(1), _IMAGE_RIDGE).view(weights.shape)
+        )
     else:
         gram, divergence = _in_each_subband(model, bump, images)
         weights = bump.weights.data[:, :, :, 0]

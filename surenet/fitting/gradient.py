@@ -87,11 +87,8 @@ def _descend(
         chosen = int(torch.multinomial(areas, 1, generator=generator))
         image, (profile, local, weights) = images[chosen], layouts[chosen]
         places = [_place(image.pixels, side, generator) for _ in range(count)]
-        noisy, local, weights = (
-            None if whole is None else torch.cat([whole[place] for place in places])
-            for whole in (image.pixels, local, weights)
-        )
-        assert noisy is not None
+        noisy, weights = (torch.cat([x[at] for at in places]) for x in (image.pixels, weights))
+        local = None if local is None else torch.cat([local[at] for at in places])
         probe = torch.cat([image.probe(generator, place) for place in places])
         patches = Patches(noisy, probe, profile, local, valid=weights)
         if added is not None:

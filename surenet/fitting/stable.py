@@ -14,7 +14,7 @@ class Stable:
     """Stabilised float32 ``pixels`` (plane, channel, *space), and their ``noise``.
 
     ``valid`` is False where a pixel holds no measurement and was bridged; None if there is none.
-    ``shortfall`` is that of ``Noise``: a fit that expected more noise than there is would overshoot.
+    ``shortfall`` is that of ``Noise``: a fit that expects too much noise overshoots.
     """
 
     pixels: Tensor

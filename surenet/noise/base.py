@@ -58,7 +58,7 @@ class Noise(ABC):
         """The noise of ``stabilise(noisy)``."""
 
     def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """``estimate`` with the local means of ``noisy``, where ``restore`` keeps them only nearly."""
+        """``estimate`` with the local means of ``noisy``, which ``restore`` only nearly keeps."""
         return estimate
 
     def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
@@ -84,7 +84,7 @@ class Noise(ABC):
         return None
 
     def shortfall(self, noisy: Tensor) -> Tensor | None:
-        """The share of ``stabilised()``'s deviation that each pixel really has; None if all of it."""
+        """The share of ``stabilised()``'s deviation that each pixel really has; None if all."""
         return None
 
     def parameters(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def _grid_responses(transform: Transform, size: int) -> Tensor:
 
 
 def subband_variances(spectrum: Tensor, transform: Transform) -> Tensor:
-    """``mean_f S(f) |H(f)|^2`` for a spectrum (..., n, n) on the grid: (..., level, orientation)."""
+    """``mean_f S(f) |H(f)|^2`` of a spectrum (..., n, n): (..., level, orientation)."""
     responses = _grid_responses(transform, spectrum.shape[-1]).to(spectrum.dtype)
     if transform.ndim == 1:
         return (spectrum.mean(-2) @ responses[:, 1].T)[..., None]

@@ -79,5 +79,5 @@ class _Arguments:
         return function(*self.values)
 
 
-def _call(function: TileFunction, tile: Tile, *arrays: Any) -> np.ndarray:
-    return function(tile, *(None if array is None else np.asarray(array) for array in arrays))
+def _call(function: TileFunction, tile: Tile, data: Any, *maps: Any) -> np.ndarray:
+    return function(tile, np.asarray(data), *(None if m is None else np.asarray(m) for m in maps))

@@ -48,7 +48,7 @@ class Options:
                 setattr(self, name, int(value))
         if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
             raise InputError(f"strength must be from 0 to 1, not {self.strength!r}")
-        self.given = None if self.model is None else self._given_model()
+        self.given: Denoiser | None = None if self.model is None else self._given_model()
         if self.given is None:
             self._check_method()
         if self.adapt and self.method not in ("auto", "net") and self.given is None:
@@ -73,7 +73,7 @@ class Options:
             model = copy.deepcopy(self.model).cpu().eval()  # The caller's own stays as it is.
         elif isinstance(self.model, str | os.PathLike):
             shipped = self.model in checkpoint.SHIPPED
-            model = _shipped(self.model) if shipped else checkpoint.load(self.model)
+            model = _shipped(str(self.model)) if shipped else checkpoint.load(self.model)
         else:
             raise InputError("model must be a name, a path, or a model from surenet.fit or load")
         if model.transform.ndim == 3:

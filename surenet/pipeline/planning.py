@@ -88,7 +88,7 @@ def make_plan(group: Group, options: Options) -> Fitted:
     planes = group.sample.planes
     model = options.trained_model(planes.color, line=1 in planes.size)
     pixels = group.sample.pixels
-    level = pixels[:, :, ::4, ::4].nanmean((0, 2, 3)).nan_to_num().tolist()
+    level = tuple(pixels[:, :, ::4, ::4].nanmean((0, 2, 3)).nan_to_num().tolist())
     plan = Plan(planes.samples, group.found.noise, None, level, options.strength, options.despike)
     if group.silent:
         return Fitted(group, plan)

@@ -48,8 +48,9 @@ def _summary(image: io.Image, job: Job, report: Report, notes: list[str]) -> str
             return "cannot be estimated"
         return f"{mse:.4g} \N{PLUS-MINUS SIGN} {spread:.2g}" if spread > 0 else f"{mse:.4g}"
 
+    layout = f"{image.data.dtype.name} {image.data.shape} {job.planes.axes.letters}"
     rows = {
-        "Image": f"{image.name} {image.data.dtype.name} {image.data.shape} {job.planes.axes.letters}",
+        "Image": f"{image.name} {layout}",
         "Noise": str(report.noise),
         "Mean squared error before": error(report.mse_before, report.mse_before_error),
         "Mean squared error after": error(report.mse, report.mse_error),

@@ -33,7 +33,11 @@ class Bump(Shrinker):
     method = "bump"
 
     def __init__(
-        self, transform: Transform, channels: int = 1, count: int | None = None, context: bool | None = None
+        self,
+        transform: Transform,
+        channels: int = 1,
+        count: int | None = None,
+        context: bool | None = None,
     ) -> None:
         super().__init__(transform, channels)
         self.context = transform.period == 1 if context is None else context

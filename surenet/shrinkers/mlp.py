@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from surenet.errors import InputError
 from surenet.shrinkers.base import Shrinker, Subbands

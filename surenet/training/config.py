@@ -58,6 +58,7 @@ class Config(_Strict):
     loss: Literal["sure", "recorrupted"] = "recorrupted"
     added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
+    binned: Annotated[float, Field(ge=0, le=1)] = 0.0
     steps: Count = 2000
     batch: Count = 12
     patch: Annotated[int, Field(ge=16)] = 64

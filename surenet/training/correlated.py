@@ -38,7 +38,10 @@ def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Gen
     profile = subband_variances(spectrum, model.transform).sqrt()
     coarseness = torch.linspace(0, 1, profile.shape[2])[:, None]
     error = 0.08 * doubt * torch.randn(count, 1, 1, 1, generator=generator)
-    error = error + 0.15 * doubt**0.5 * torch.randn(count, channels, 1, 1, generator=generator) * coarseness
+    error = (
+        error
+        + 0.15 * doubt**0.5 * torch.randn(count, channels, 1, 1, generator=generator) * coarseness
+    )
     error = error + 0.03 * doubt * torch.randn(profile.shape, generator=generator)
     weight = spectrum.mean((1, 2, 3)).rsqrt()
     return Patches(source, probe, profile * error.exp(), None, target, weight)

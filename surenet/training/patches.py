@@ -6,6 +6,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 from torchvision.transforms.v2 import functional as vision
 
 from surenet.denoiser import Denoiser
@@ -17,6 +18,7 @@ from surenet.training.correlated import recorrupt_correlated
 from surenet.training.sources import Source
 
 _TRIES = 200
+_BINNINGS = (2, 2, 3, 4, 6)
 
 
 class PatchDrawer:
@@ -55,7 +57,10 @@ class PatchDrawer:
 
     def _best_crop(self, generator: torch.Generator) -> tuple[Tensor, Noise]:
         """The busiest of some candidates, since a flat patch teaches little."""
-        candidates = [self._crop(generator) for _ in range(self.config.candidates)]
+        binning = 1
+        if self.config.binned and torch.rand((), generator=generator) < self.config.binned:
+            binning = _BINNINGS[int(torch.randint(len(_BINNINGS), (), generator=generator))]
+        candidates = [self._crop(generator, binning) for _ in range(self.config.candidates)]
         crop, noise = max(candidates, key=lambda candidate: candidate[0].diff().abs().sum().item())
         across, down, turn = (torch.rand(3, generator=generator) < 0.5).tolist()
         crop = vision.horizontal_flip_image(crop) if across else crop
@@ -63,16 +68,20 @@ class PatchDrawer:
         # Correlated noise may have a direction, which turning would falsify.
         return crop.mT if turn and type(noise) is Gaussian else crop, noise
 
-    def _crop(self, generator: torch.Generator) -> tuple[Tensor, Noise]:
-        side = self.config.patch
+    def _crop(self, generator: torch.Generator, binning: int) -> tuple[Tensor, Noise]:
+        """A random crop. Binning raises its contrast and leaves its white noise at 1."""
         for _ in range(_TRIES):
             source = self.sources[int(torch.multinomial(self.areas, 1, generator=generator))]
             down, across = torch.rand(2, generator=generator).tolist()
-            _, height, width = source.pixels.shape
+            channels, height, width = source.pixels.shape
+            white = type(source.noise) is Gaussian and channels == self.model.shrinker.channels
+            factor = min(binning, min(height, width) // self.config.patch) if white else 1
+            side = factor * self.config.patch
             top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
             crop = vision.crop_image(source.pixels, top, left, side, side)
             if self.complete or crop.isfinite().all():
-                return crop, source.noise
+                return avg_pool2d(crop, factor) * factor if factor > 1 else crop, source.noise
+            binning = 1  # Between gaps, there may be no room for a larger crop.
         raise InputError(
             "hardly any patch is free of NaN or masked pixels; lower config key 'patch'"
         )

@@ -60,7 +60,7 @@ class Records:
             self.board = SummaryWriter(self.folder / "tensorboard")
 
     def resume(self, data_checksum: int) -> State:
-        """The saved state of this same run, or a new one. Another run's files are never replaced."""
+        """The saved state of this run, or a new one. Another run's files are never replaced."""
         if not self.state_path.exists():
             if self.model_path.exists():
                 raise InputError(f"{self.model_path} exists; choose another 'output', or delete it")

@@ -27,7 +27,7 @@ _LUMA = (0.299, 0.587, 0.114)
 class Source:
     """One stabilised noisy plane (channel, height, width), and its noise after stabilising.
 
-    Under a variance map, the pixels' deviations follow as further channels, to be cropped with them.
+    Under a variance map, the pixels' deviations follow as further channels, to be cropped alike.
     """
 
     pixels: Tensor
@@ -111,10 +111,7 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
             pixels = without_filled(pixels)
         if config.luminance and not config.color and group.channels == 3:
             pixels = torch.einsum("c,pchw->phw", pixels.new_tensor(_LUMA), pixels)[:, None]
-        if isinstance(stated, str):
-            noise = estimate(pixels, stated).noise
-        else:
-            noise = group.own(stated)
+        noise = estimate(pixels, stated).noise if isinstance(stated, str) else group.own(stated)
         if isinstance(noise, VarianceMap):
             values = planes.fitted(noise.values, "variance map")
             runs = [group.gather(values, Box(run)) for run in range(planes.runs)]

@@ -52,8 +52,9 @@ def _in_each_subband(
     """In an orthonormal transform, a histogram of each subband holds all that the fit needs."""
     counts = torch.zeros(*bump.subband_shape, _BINS, dtype=torch.float64)
     for level, channel, values in coefficients(model, images):
-        for orientation, subband in enumerate(values.abs()):
-            counts[level, channel, orientation] = subband.histc(_BINS, 0, LARGEST_VALUE)
+        bins = values.abs().mul_(_BINS / LARGEST_VALUE).nan_to_num_().clamp_(max=_BINS).int()
+        for orientation, subband in enumerate(bins):
+            counts[level, channel, orientation] = subband.bincount(minlength=_BINS)[:_BINS]
     points = torch.linspace(0, LARGEST_VALUE, 2 * _BINS + 1, dtype=torch.float64)
     basis = points[:, None] * bump_windows(bump.value_position(points), bump.count)[:, :-1]
     centres, slopes = basis[1::2], basis[::2].diff(dim=0) * (_BINS / LARGEST_VALUE)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from surenet.errors import InputError
-from surenet.scalar.bump_basis import blend_windows
+from surenet.scalar.bump_basis import blend_windows, bump_windows
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.shrinkers.context import context_reach, local_energy, parent_energy
 from surenet.transforms import Transform
@@ -17,6 +17,7 @@ from surenet.transforms import Transform
 # the energies. Fixed centres let one set of weights serve other images.
 LARGEST_VALUE = 14.0
 _ENERGIES = (0.8, 30.0)
+_ENTRIES = 3584  # 256 to a deviation, so the table is right to 1e-5.
 
 
 class Bump(Shrinker):
@@ -61,7 +62,8 @@ class Bump(Shrinker):
 
     def value_position(self, c: Tensor) -> Tensor:
         """Where a coefficient lies among the bumps, from 0 to ``count - 1``."""
-        return c.abs().log1p() * ((self.count - 1) / math.log1p(LARGEST_VALUE))
+        # On a CPU, torch's log1p takes several times as long as log.
+        return (c.abs() + 1).log() * ((self.count - 1) / math.log1p(LARGEST_VALUE))
 
     def positions(self, details: list[Tensor]) -> list[list[Tensor]]:
         """For each level, each argument's position among the bumps, shaped like the details."""
@@ -83,6 +85,8 @@ class Bump(Shrinker):
     def forward(self, bands: Subbands) -> Subbands:
         details = []
         weights = nn.functional.pad(self.weights, (0, 1))
+        if self.pointwise and not torch.is_grad_enabled():
+            return replace(bands, details=list(map(self._looked_up, bands.details, weights)))
         for c, arguments, level in zip(
             bands.details, self.positions(bands.details), weights, strict=True
         ):
@@ -92,3 +96,15 @@ class Bump(Shrinker):
             ]
             details.append(c - self.bounded(c) * sum(shares[1:], shares[0]).view(c.shape))
         return replace(bands, details=details)
+
+    def _looked_up(self, c: Tensor, weights: Tensor) -> Tensor:
+        """One level without context, from a table of the removed share: twice as quick."""
+        points = torch.linspace(0, LARGEST_VALUE, _ENTRIES + 1, dtype=c.dtype, device=c.device)
+        table = weights[:, :, 0] @ bump_windows(self.value_position(points), self.count).T
+        slopes = table.diff(append=table[..., -1:])
+        bounded = self.bounded(c).flatten(3)
+        position = bounded.abs().mul_(_ENTRIES / LARGEST_VALUE).nan_to_num_()
+        index = position.long()
+        share, slope = (t.expand(len(c), -1, -1, -1).gather(-1, index) for t in (table, slopes))
+        share.addcmul_(slope, position.frac_())
+        return c.addcmul(bounded.view(c.shape), share.view(c.shape), value=-1)

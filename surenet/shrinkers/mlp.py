@@ -68,6 +68,9 @@ class Mlp(Shrinker):
             u = torch.stack([c.square(), near, wide, parent, shared], 3).flatten(4)
             first = self.first[level] @ ((1 + u) / 2).log() + self.offsets[level]
             direct, hidden = first.split([1, self.hidden], 3)
-            share = (direct + self.second[level] @ hidden.tanh()).sigmoid().view(c.shape)
+            # tanh x = 2 sigmoid(2x) - 1, and on a CPU the sigmoid is several times quicker.
+            second = self.second[level]
+            bend = 2 * second @ (2 * hidden).sigmoid() - second.sum(-1, keepdim=True)
+            share = (direct + bend).sigmoid().view(c.shape)
             details.append(c - share * c.clamp(-_LIMIT, _LIMIT))
         return replace(bands, details=details)

@@ -17,6 +17,7 @@ from surenet.transforms.borders import local_mean
 # Inputs saturate here, in noise deviations at the finest level. A star a million times the noise
 # then looks like any bright point, and what is taken from it stays the size of the noise.
 _CEILING = 16.0
+_STRIP = 2**20  # Features that a block works on at a time, outside training.
 _SUMMARY = 16  # Features that describe the noise spectrum.
 _ONE_LEVEL = Decimated("haar", 1)
 
@@ -29,7 +30,24 @@ class _Block(nn.Module):
         self.second.weight.data *= 0.1  # Start near the identity.
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.second(self.first(x).relu_()).add_(x)
+        if torch.is_grad_enabled() or not x.is_cpu or x.numel() < 3 * _STRIP:
+            return self._change(x).add_(x)
+        # Strips stay in the cache, and their memory is reused where a whole map's would be fetched
+        # from the system anew. Each is added in place only after the next has read its rim.
+        rows = max(32, _STRIP // x[:, :, 0].numel())
+        waiting = None
+        for top in range(0, x.shape[2], rows):
+            rim = min(top, 2)
+            change = self._change(x[:, :, top - rim : top + rows + 2])[:, :, rim : rim + rows]
+            if waiting:
+                torch.Tensor.add_(*waiting)
+            waiting = x[:, :, top : top + rows], change
+        assert waiting
+        torch.Tensor.add_(*waiting)
+        return x
+
+    def _change(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_())
 
 
 class _Level(nn.Module):

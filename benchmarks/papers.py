@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from measuring import table
 from PIL import Image
 from scipy import stats
 
@@ -32,13 +33,6 @@ VARIANTS = ("guarded", "published", "normal", "laplace", "no-mixing")
 SPARSITIES = (0.1, 0.3, 0.5, 0.8, 0.95)
 # Whether the non-zeros of size 6 have random signs, and their deviation.
 NON_ZEROS = {"6": (False, 0), "±6": (True, 0), "N(6, 1)": (False, 1), "N(±6, 1)": (True, 1)}
-
-
-def table(title: str, header: Iterable[object], rows: dict[str, Iterable[str]]) -> None:
-    columns = ["", *map(str, header)]
-    print(f"\n{title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for name, cells in rows.items():
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def save(figure: Figure, path: Path) -> None:

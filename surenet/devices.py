@@ -7,6 +7,15 @@ import torch
 from surenet.errors import InputError
 
 
+def keep_freed_memory() -> None:
+    """Have the allocator reuse maps of up to 31 MiB, where it would fetch fresh pages for each.
+
+    glibc raises its threshold for going to the system to the largest block that it has seen freed.
+    This block is never touched, so it costs nothing, there or elsewhere.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def choose_device(name: str | torch.device) -> torch.device:
     """The named device; ``"auto"`` is CUDA or MPS when present, and otherwise the CPU."""
     present: dict[str, Callable[[], bool]] = {

@@ -17,6 +17,7 @@ from surenet.shrinkers.methods import make_shrinker
 from surenet.training.config import parse_overrides, read_config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.patches import PatchDrawer
+from surenet.training.sources import Source, seeded
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored"
@@ -74,6 +75,18 @@ def test_the_recorrupted_target_is_independent_of_the_input(channels, correlated
     products = (made.noisy * made.target).mean((1, 2, 3))  # The clean image is zero.
     assert products.mean().abs() < 3 * products.std() / 300**0.5
     assert made.target.var().item() == pytest.approx(made.probe.var().item(), rel=0.02)
+
+
+def test_binning_raises_the_contrast_and_keeps_the_noise():
+    pixels = torch.randn(1, 200, 200, generator=seeded(0)) + torch.arange(200) / 10
+    config = read_config(TINY, {"output": "unused", "loss": "sure", "binned": 1.0})
+    model = surenet.Denoiser(make_shrinker("net"))
+    drawer = PatchDrawer([Source(pixels, surenet.noise.Gaussian(1.0))], model, config)
+    patches = drawer.draw(seeded(1), 40).noisy
+    assert patches.diff(n=2).var().item() == pytest.approx(6, rel=0.1)
+    # Binning by k multiplies the ramp's slope of 0.1 by k^2.
+    slopes = patches.diff(dim=2).mean((1, 2, 3)).abs() + patches.diff(dim=3).mean((1, 2, 3)).abs()
+    assert set((10 * slopes).sqrt().round().tolist()) == {2, 3, 4, 6}
 
 
 def test_the_sure_loss_is_the_true_error(scene):

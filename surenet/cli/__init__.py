@@ -1,6 +1,7 @@
 """The ``surenet`` command. Nothing heavy is imported until a command runs."""
 
 import importlib
+import os
 import signal
 import threading
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if threading.current_thread() is threading.main_thread():
         # A job scheduler's stop then cleans up like Ctrl-C.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # With huge pages, torch gets a large tile's memory from Linux in half the time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         with shown_warnings():
             return importlib.import_module(f"surenet.cli.{arguments.command}").run(arguments)

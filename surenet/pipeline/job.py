@@ -10,6 +10,7 @@ import torch
 
 from surenet import tiling
 from surenet.axes import Axes
+from surenet.devices import keep_freed_memory
 from surenet.noise import VarianceMap
 from surenet.pipeline import neighbours
 from surenet.pipeline.assessment import assess
@@ -54,6 +55,7 @@ class Job:
     """The plans for an array. Making one reads a sample; ``run`` reads the rest."""
 
     def __init__(self, planes: Planes, options: Options) -> None:
+        keep_freed_memory()
         self.planes, self.options = planes, options
         split = options.given is None or not options.given.color
         self.groups = find_groups(planes, options.stated, split)

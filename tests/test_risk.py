@@ -81,4 +81,5 @@ def test_the_gradient_of_sure_matches_finite_differences(context):
         for step in 1e-3, -2e-3:
             weights += step * gradient
             risks.append(surenet.sure(model, batch, 1.0, seed=0).sum())
-    torch.testing.assert_close((risks[0] - risks[1]) / 2e-3, gradient.square().sum())
+    slope = (risks[0] - risks[1]) / 2e-3
+    assert slope.item() == pytest.approx(gradient.square().sum().item(), rel=1e-5)

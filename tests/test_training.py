@@ -103,8 +103,8 @@ def test_the_sure_loss_is_the_true_error(scene):
 def test_each_source_is_corrupted_once_and_only_that_copy_is_seen(tmp_path, monkeypatch):
     seen, draw = [], PatchDrawer._crop
 
-    def watched(self, generator):
-        crop, noise = draw(self, generator)
+    def watched(*arguments):
+        crop, noise = draw(*arguments)
         seen.append(crop[0].numpy().copy())
         return crop, noise
 

@@ -103,11 +103,13 @@ class PoissonGaussian(Noise):
         threshold = torch.special.ndtri(share.cpu()).item()
         chosen = (white_like(noisy, generator) < threshold).to(noisy.dtype)
         # A pixel without a count has none to lose.
-        losing = chosen * ((noisy - offset > gain / 2) | (read > 0))
-        thinned = noisy - gain * losing
+        losable = gain * ((noisy - offset > gain / 2) | (read > 0))
+        thinned = noisy - chosen * losable
         lowered = function(thinned)
         contrast = (chosen - share) / (share * (1 - share))
-        term = (noisy - offset) * contrast * (estimate - lowered)
+        # The fall that all pixels share cancels in the mean; left in, it only adds scatter.
+        common = share * losable.mean(tuple(range(2, noisy.ndim)), keepdim=True)
+        term = (noisy - offset) * contrast * (estimate - lowered - common)
         if np.any(self.read):
             probe = read * chosen * white_like(noisy, generator).sign()
             term = term + stein_term(function, thinned, lowered, probe) / share

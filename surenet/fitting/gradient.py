@@ -21,11 +21,10 @@ _CELL = 32
 
 
 def fit_mlp(model: Denoiser, images: Sequence[Stable], generator: torch.Generator) -> None:
-    """Descend on SURE. The steps grow with the image, since a small one would be overfitted."""
-    evidence = min(4.0, sum(image.pixels[:, 0].numel() for image in images) / 256**2)
+    """Descend on SURE. A small image gets fewer and shorter steps, or it would be overfitted."""
+    evidence = min(1.0, sum(image.pixels[:, 0].numel() for image in images) / 256**2)
     steps = max(10, round(_MLP_STEPS * evidence**0.5))
-    rate = _MLP_RATE * min(1.0, evidence) ** 0.25
-    _descend(model, images, generator, steps, rate, side=128, count=1)
+    _descend(model, images, generator, steps, _MLP_RATE * evidence**0.25, side=128, count=1)
 
 
 def held_out_cells(like: Tensor) -> Tensor:

@@ -5,24 +5,24 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from surenet.errors import InputError
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.shrinkers.context import context_reach, local_energy, parent_energy
 from surenet.transforms import Transform
-from surenet.transforms.borders import local_mean
+from surenet.transforms.borders import local_mean, mirror
+from surenet.transforms.filters import correlate
 
-_FEATURES = 5
 _LIMIT = 6.0  # No more than this many deviations are ever taken from a coefficient.
 
 
 class Mlp(Shrinker):
     """``c (1 - sigmoid(a . u + b + v . tanh(W u + d)))``, with its own weights for each subband.
 
-    ``u`` holds ``log((1 + e) / 2)`` of five energies ``e``, each 1 in pure noise: the coefficient's
-    own, that of 3 and of 5 neighbours a side, its parent's, and the level's (in luminance, for
-    colour).
+    ``u`` holds ``log((1 + e) / 2)`` of energies ``e``, each near 1 in pure noise: the coefficient's
+    own, that of 3 and of 5 neighbours a side, its parent's, the level's (in luminance, for colour),
+    and that of its signed sum with its neighbours along each axis.
     """
 
     method = "mlp"
@@ -34,11 +34,12 @@ class Mlp(Shrinker):
         self.hidden = hidden
         shape = self.subband_shape
         generator = torch.Generator().manual_seed(0)
-        first = torch.randn(*shape, hidden + 1, _FEATURES, generator=generator) / 2
+        first = torch.randn(*shape, hidden + 1, 5 + transform.ndim, generator=generator) / 2
         offsets = torch.randn(*shape, hidden + 1, 1, generator=generator) / 2
         # Row 0 is the direct path. It starts as a rough Wiener gain, so a short fit only refines.
-        first[..., 0, :] = torch.tensor([-1.0, -2.6, -2.0, -0.4, 0.0])
-        first[0, ..., 0, :] = torch.tensor([0.3, -0.8, -0.6, -0.4, 0.0])
+        first[..., 0, :5] = torch.tensor([-1.0, -2.6, -2.0, -0.4, 0.0])
+        first[0, ..., 0, :5] = torch.tensor([0.3, -0.8, -0.6, -0.4, 0.0])
+        first[..., 0, 5:] = 0.0
         offsets[..., 0, :] = 4.0
         self.first = nn.Parameter(first)
         self.offsets = nn.Parameter(offsets)
@@ -62,15 +63,31 @@ class Mlp(Shrinker):
         energies = [local_energy(c, transform, level) for level, c in enumerate(bands.details)]
         details = []
         for level, (c, near) in enumerate(zip(bands.details, energies, strict=True)):
-            wide = local_mean(near, transform.ndim, 1, transform.spacing(level))
+            spacing = transform.spacing(level)
+            wide = local_mean(near, transform.ndim, 1, spacing)
             parent = parent_energy(energies, transform, level)
             shared = near[:, :1].mean(2, keepdim=True).expand_as(c)
-            u = torch.stack([c.square(), near, wide, parent, shared], 3).flatten(4)
-            first = self.first[level] @ ((1 + u) / 2).log() + self.offsets[level]
-            direct, hidden = first.split([1, self.hidden], 3)
-            # tanh x = 2 sigmoid(2x) - 1, and on a CPU the sigmoid is several times quicker.
-            second = self.second[level]
-            bend = 2 * second @ (2 * hidden).sigmoid() - second.sum(-1, keepdim=True)
-            share = (direct + bend).sigmoid().view(c.shape)
+            along = [_energy_along(c, -1 - axis, spacing) for axis in range(transform.ndim)]
+            u = torch.stack([c.square(), near, wide, parent, shared, *along], 3).flatten(4)
+            share = self._share(level, u.add_(1).log()).view(c.shape)
             details.append(c - share * c.clamp(-_LIMIT, _LIMIT))
         return replace(bands, details=details)
+
+    def _share(self, level: int, logs: Tensor) -> Tensor:
+        """The share to remove, from ``log(1 + e)``: (batch, channel, orientation, feature, pixel).
+
+        Constants are folded into the weights, since passes over the pixels are the whole cost.
+        """
+        first, second = self.first[level], self.second[level]
+        offsets = self.offsets[level] - math.log(2) * first.sum(-1, keepdim=True)
+        # tanh x = 2 sigmoid(2x) - 1, and on a CPU the sigmoid is several times quicker.
+        hidden = (2 * first[..., 1:, :] @ logs).add_(2 * offsets[..., 1:, :]).sigmoid_()
+        total = (2 * second @ hidden).add_(first[..., :1, :] @ logs)
+        total.add_(offsets[..., :1, :] - second.sum(-1, keepdim=True))
+        return total.sigmoid_()
+
+
+def _energy_along(details: Tensor, axis: int, spacing: int) -> Tensor:
+    """Along an edge, coefficients share their sign, so their sum stands out from the noise."""
+    wide = mirror(details, axis, 2 * spacing, 2 * spacing)
+    return correlate(wide, [5**-0.5] * 5, axis, spacing).square()

@@ -104,3 +104,14 @@ def test_saturated_highlights(photo, rng):
         _, report = surenet.denoise(noisy, return_report=True)
     assert report.noise.sigma == pytest.approx(60, rel=0.06)
     assert report.clipped == pytest.approx((noisy == 1500).mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("side", [4, 13])
+def test_a_label_mask_comes_back_unchanged(rng, side):
+    labels = rng.integers(0, 4 if side == 4 else 200, (8, 8)).repeat(side, 0).repeat(side, 1)
+    np.testing.assert_array_equal(surenet.denoise(labels), labels)
+
+
+@pytest.mark.parametrize("mean", [0.03, 0.1])
+def test_sparse_photons_are_no_drawing(rng, mean):
+    assert surenet.estimate_noise(rng.poisson(mean, (128, 128))).kind == "poisson"

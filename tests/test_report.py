@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import surenet
 
@@ -56,3 +57,11 @@ def test_adaptation_is_dropped_where_it_hurts(photo, rng, monkeypatch):
     tuned, report = surenet.denoise(noisy, sigma=20, model="fast", adapt=3, return_report=True)
     assert report.adapted is False
     np.testing.assert_array_equal(tuned, surenet.denoise(noisy, sigma=20, model="fast"))
+
+
+def test_a_result_that_is_worse_than_the_input_gets_a_warning(photo, rng):
+    harmful = surenet.fit([rng.normal(0, 3, (64, 64))], sigma=3)
+    with torch.no_grad():
+        harmful.shrinker.weights.fill_(-1)  # It adds to the noise.
+    with pytest.warns(surenet.SurenetWarning, match="worse than the input"):
+        surenet.denoise(rng.normal(photo, 20), sigma=20, model=harmful, return_report=True)

@@ -11,6 +11,7 @@ from torch import Tensor
 from surenet.estimation.blocks import cut_blocks
 from surenet.estimation.clipping import clipped_pixels, low_counts
 from surenet.estimation.correlation import confidence, fit_spectra
+from surenet.estimation.drawings import is_drawing
 from surenet.estimation.levels import Floor, Line, fit_line, noise_floor
 from surenet.estimation.rings import Rings, measure_rings
 from surenet.estimation.stripes import stripe_variances
@@ -62,7 +63,7 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
     ]
     clipped = torch.stack([c.clipped for c in channels], 1)
     found = Estimate(noise, float(np.mean(errors)))
-    if any(c.line is None for c in channels) and pixels.isfinite().any():
+    if any(c.line is None and c.floor.error for c in channels) and pixels.isfinite().any():
         found.warnings.append("there are few pixels to find the noise from; state it if you can")
     silent = any(c.floor.variance == 0 for c in channels)
     if silent or isinstance(noise, PerChannel) or not kind.startswith(("auto", "correlated")):
@@ -72,8 +73,9 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
 
 def _measure(planes: Tensor) -> _Channel:
     values = planes[planes.isfinite()]
-    if len(values) < 9 or values.min() == values.max():
-        return _Channel(0, 1, torch.zeros_like(planes, dtype=torch.bool), Floor(0, 0, 0))
+    if len(values) < 9 or values.min() == values.max() or is_drawing(planes):
+        silent = Floor(0, 0, error=float(len(values) < 9))
+        return _Channel(0, 1, torch.zeros_like(planes, dtype=torch.bool), silent)
     # Statistics are taken on values of size 1, so that no square leaves the range of float32.
     centre = values[:: max(1, len(values) // 4096)].median().item()
     scale = (values - centre).abs().mean().item()

@@ -65,19 +65,21 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, float], list[str]]:
     before_error = math.hypot(*(r.before_error for r in risks)) / len(risks)
     before = fmean(r.before for r in risks)
     warnings = []
-    if clipped > 0.01:
+    if clipped > 0.01 and before > 0:
         warnings.append(
             f"{clipped:.1%} of the pixels are clipped; they stay too dark or too bright"
         )
     reason = None
     if not math.isfinite(before_error):
         reason, before_error = "the noise model does not fit", math.nan
-    elif clipped > _MOST_CLIPPED:
+    elif clipped > _MOST_CLIPPED and before > 0:
         reason = "too many pixels are clipped"
     elif before > 0 and not after > error:
         reason = "it is smaller than its own uncertainty"
     if reason:
         after = error = math.nan
         warnings.append(f"the remaining error cannot be estimated: {reason}")
+    elif after - before > error:
+        warnings.append("the result seems worse than the input; keep the input, or lower strength")
     figures = {"mse": after, "mse_error": error, "mse_before": before}
     return figures | {"mse_before_error": before_error, "clipped": clipped}, warnings

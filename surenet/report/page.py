@@ -103,6 +103,7 @@ def _view(fitted: Fitted) -> str:
         return html
     stable = Stable.of(noisy, noise).pixels
     taken = (noise.stabilise(noisy) - noise.stabilise(result)).nan_to_num().float()
+    taken -= taken.mean((2, 3), keepdim=True)  # A square root shifts the mean of noisy values.
     model = plan.on(torch.device("cpu")).model
     assert model is not None
     fit = diagnostics.variance_chart(noisy, noise) + diagnostics.spectrum_chart(taken, noise)

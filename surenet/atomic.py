@@ -1,6 +1,7 @@
 """Writes that leave either the whole new file or the old state, never a part."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             # A network file system may report a full disk only now.
             with scratch.open("r+b") as stream:
                 os.fsync(stream.fileno())
+            if target.is_file():
+                shutil.copymode(target, scratch)  # A private file stays private.
             os.replace(scratch, target)
         elif target.is_dir():
             _replace_folder(scratch, target)

@@ -1,6 +1,7 @@
 """Which axis of an array means what."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from surenet.errors import InputError
 
@@ -57,7 +58,7 @@ def _implied(shape: tuple[int, ...], channel_axis: int | None) -> str:
             )
         # One plane with a trailing axis of 1 is no stack of one-column images.
         return "YXC" if len(shape) == 3 and shape[-1] == 1 else "ZYX"[-len(shape) :]
-    if not isinstance(channel_axis, int) or not -len(shape) <= channel_axis < len(shape):
+    if not isinstance(channel_axis, int | Integral) or not -len(shape) <= channel_axis < len(shape):
         raise InputError(f"channel_axis {channel_axis!r} is not an axis of shape {shape}")
     if not 2 <= len(shape) <= 4:
         raise InputError(f"channel_axis alone cannot describe shape {shape}; give axes")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def write_tensors(
 ) -> None:
     """Write tensors with a recipe and the format's version."""
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = {_KEY: json.dumps({"format": FORMAT, **recipe}, sort_keys=True)}
+    header = {_KEY: json.dumps({**recipe, "format": FORMAT, "crc32": _crc(plain)}, sort_keys=True)}
     try:
         with atomic_path(path) as scratch:
             # safetensors' own writer would leave the file readable by its owner alone.
@@ -107,10 +108,18 @@ def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, Tensor], dict[
                     f"{path}: checkpoint format {recipe['format']} is newer than this surenet "
                     f"reads ({FORMAT}); upgrade surenet"
                 )
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, recipe  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if recipe.get("crc32") not in (None, _crc(tensors)):
+            raise InputError(f"{path}: damaged checkpoint: its checksum is wrong; copy it again")
+        return tensors, recipe
     except (KeyError, TypeError, json.JSONDecodeError):
         raise InputError(f"{path}: a safetensors file, but not a surenet checkpoint") from None
     except (safetensors.SafetensorError, OSError):
         raise InputError(
             f"{path}: not a readable safetensors file; it is damaged, or not a surenet checkpoint"
         ) from None
+
+
+def _crc(tensors: dict[str, Tensor]) -> int:
+    parts = (tensors[name].flatten().view(torch.uint8).numpy() for name in sorted(tensors))
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))

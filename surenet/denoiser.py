@@ -15,6 +15,16 @@ from surenet.transforms.borders import local_mean, mirror
 _PASSES = ((0, 0, False), (11, 11, True), (6, 13, False), (13, 6, True))
 
 
+def centred(stable: Tensor) -> Tensor:
+    """(batch, channel, *space) less a typical value of each plane, which no wild pixel can move.
+
+    Shrinkers ignore an offset. Taking it off first keeps float32 precise enough.
+    """
+    some = stable.detach().flatten(2)
+    some = some[..., :: some.shape[2] // 64 | 1]
+    return stable - some.sort(2).values[..., some.shape[2] // 2][(..., *[None] * (stable.ndim - 2))]
+
+
 class Denoiser(nn.Module):
     """``model(batch, noise)``: stabilise, transform, shrink, and go back.
 
@@ -52,8 +62,6 @@ class Denoiser(nn.Module):
         self._check(batch)
         stable = noise.stabilise(batch)
         estimate = noise.restore(stable - self.removed(stable, *self.noise_layout(noise, stable)))
-        if isinstance(noise, Gaussian) and 0 in torch.tensor(noise.sigma):
-            return torch.where(noise.variance(batch) > 0, estimate, batch)
         return noise.rebalance(estimate, batch)
 
     def noise_layout(self, noise: Noise, stable: Tensor) -> tuple[Tensor | None, Tensor | None]:
@@ -79,10 +87,8 @@ class Denoiser(nn.Module):
 
     def subbands(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Subbands:
         """What the shrinker sees of a stabilised batch."""
-        space = tuple(range(2, stable.ndim))
-        # Shrinkers ignore an offset. Taking it off first keeps float32 precise enough.
         like = next(iter(self.shrinker.state_dict().values()), stable)
-        x = (stable - stable.detach().mean(space, keepdim=True)).to(like.dtype)
+        x = centred(stable).to(like.dtype)
         if profile is not None:
             profile = self._grouped(profile.to(x.dtype).expand(len(x), -1, -1, -1))
         lows, details = self.transform.analyse(to_opponent(x) if self.color else self._grouped(x))

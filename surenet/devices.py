@@ -1,6 +1,7 @@
 """Choosing where to compute."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -14,6 +15,19 @@ def keep_freed_memory() -> None:
     This block is never touched, so it costs nothing, there or elsewhere.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+def computing_in(precision: torch.dtype | None, device: torch.device) -> AbstractContextManager:
+    """Convolutions in a reduced precision, or with None in the full one.
+
+    By default cuDNN rounds float32 to 10 bits, which would swamp the finite differences of SURE.
+    """
+    if precision:
+        return torch.autocast(device.type, precision)
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(cudnn.enabled, cudnn.benchmark, None, cudnn.deterministic, allow_tf32=False)
 
 
 def choose_device(name: str | torch.device) -> torch.device:

@@ -28,6 +28,8 @@ class Pair:
         from skimage.metrics import structural_similarity
 
         clean, estimate = self.clean.astype(np.float64), estimate.astype(np.float64)
+        if (alpha := Planes.of(self.clean, axes=self.axes).alpha) is not None:
+            clean, estimate = (np.delete(x, alpha, self.axes.index("S")) for x in (clean, estimate))
         if self.clean.dtype.kind in "iu":
             limits = np.iinfo(self.clean.dtype)
             estimate, peak = estimate.clip(limits.min, limits.max), peak or limits.max - limits.min
@@ -97,4 +99,10 @@ def _images(folder: Path) -> list[Path]:
 
 def _read(path: Path, axes: str | None) -> Planes:
     image = io.read(path).images[0]
-    return Planes.of(np.asarray(image.data), axes=axes or image.axes)
+    data = np.asarray(image.data)
+    try:
+        if not np.isfinite(data).all():
+            raise InputError("it has NaN or infinite pixels, which have no score")
+        return Planes.of(data, axes=axes or image.axes)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import surenet
-from surenet.checkpoint import SHIPPED
+from surenet.checkpoint import SHIPPED, locate
 
 STORED = Path(__file__).parent / "stored"
 
@@ -76,6 +76,7 @@ def with_recipe(**changes):
     ("content", "cause"),
     [
         (lambda: with_recipe()[:-10], "damaged"),
+        (lambda: locate("fast").read_bytes()[:-1000] + bytes(1000), "checksum"),
         (lambda: b"", "damaged"),
         (lambda: pickle.dumps({"weights": 1}), "not a surenet checkpoint"),
         (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a surenet checkpoint"),

@@ -229,3 +229,42 @@ def test_help_does_not_import_torch_and_denoising_not_torchvision(noisy):
         imported = {line.split("|")[-1].strip() for line in log.splitlines()}
         assert "surenet.cli" in imported
         assert absent not in imported
+
+
+def test_a_pattern_that_the_shell_expands_resumes(run, noisy, tmp_path):
+    run("denoise", "in.png")
+    Image.fromarray(noisy).save("next.png")
+    assert run("denoise", *sorted(tmp_path.glob("*.png")), "--skip-existing")[0] == 0
+    assert len(list(tmp_path.glob("*_denoised.png"))) == 2
+    assert "always be skipped" in run("denoise", ".", "-o", ".", "--skip-existing")[2]
+
+
+def test_given_axes_label_a_converted_file(run, rng):
+    np.save("in.npy", rng.normal(0, 1, (5, 2, 32, 32)).astype("f4"))
+    for name in "a.ome.tif", "b.ome.zarr", "c.fits":
+        assert run("denoise", "in.npy", "--axes", "TCYX", "--model", "fast", "-o", name)[0] == 0
+        assert run("denoise", name, "--axes", "CZYX", "--model", "fast")[0] == 0
+    for name in "a.ome.tif", "a_denoised.ome.tif":
+        with tifffile.TiffFile(name) as tiff:
+            assert tiff.series[0].axes == "TCYX"
+
+
+@pytest.mark.parametrize("missing", ["-9999", "-3.4028234663852886e+38"])
+def test_a_geotiff_keeps_its_holes(run, noisy, missing):
+    pixels = noisy.astype("f4")
+    pixels[20:30, 20:30] = float(missing)
+    tifffile.imwrite("in.tif", pixels, extratags=[(42113, "s", 0, missing, True)])
+    assert run("denoise", "in.tif", "-o", "out.tif")[0] == 0
+    hole = pixels < -1000
+    expected = surenet.denoise(pixels, mask=hole)
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), expected)
+    np.testing.assert_array_equal(expected[hole], pixels[hole])
+
+
+@pytest.mark.parametrize(("name", "value"), [("VAR", 144), ("ERR", 12), ("IVAR", 1 / 144)])
+def test_a_fits_error_plane_serves_as_the_variance(run, noisy, name, value):
+    planes = {"SCI": noisy.astype("f4"), name: np.full(noisy.shape, value, "f4")}
+    hdus = [fits.ImageHDU(plane, name=key) for key, plane in planes.items()]
+    fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto("in.fits")
+    out = run("denoise", "in.fits", "--noise", "variance-map:file=in.fits", "--json")[1]
+    assert json.loads(out)["mse_before"] == pytest.approx(144)

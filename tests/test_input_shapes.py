@@ -126,3 +126,10 @@ def test_the_global_generator_is_left_alone(method, rng):
     before = torch.get_rng_state()
     surenet.denoise(rng.normal(size=(40, 40)), method=method, return_report=True)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_fit_works_in_inference_mode(scene, rng):
+    noisy = rng.normal(scene, 20)
+    with torch.inference_mode():
+        result = surenet.denoise(noisy, method="bump")
+    np.testing.assert_array_equal(result, surenet.denoise(noisy, method="bump"))

@@ -17,7 +17,7 @@ from surenet.shrinkers.methods import make_shrinker
 from surenet.training.config import parse_overrides, read_config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.patches import PatchDrawer
-from surenet.training.sources import Source, seeded
+from surenet.training.sources import Source, load_sources, seeded
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored"
@@ -137,6 +137,14 @@ def test_resuming_is_exact(noisy, tmp_path):
     ]
     with pytest.raises(InputError, match="another 'rate'"):
         surenet.train(config, images=noisy, output=tmp_path / "a", rate=0.5)
+    with pytest.raises(InputError, match="another 'data'"):
+        surenet.train(config, images=[image.T for image in noisy], output=tmp_path / "a")
+
+
+def test_luminance_has_less_noise_than_was_stated_for_the_colours(rng):
+    config = read_config(TINY, {"output": "unused", "luminance": True, "axes": "YXS"})
+    (source,), _ = load_sources(config, list(rng.normal(100, 20, (2, 96, 96, 3))))
+    assert source.pixels.std().item() == pytest.approx(1, rel=0.03)
 
 
 def test_format_1_state_resumes(tmp_path):

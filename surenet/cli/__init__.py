@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 
 from surenet.cli.arguments import build_parser
-from surenet.cli.messages import USER_ERRORS, fail, shown_warnings
+from surenet.cli.messages import USER_ERRORS, fail, memory_errors, shown_warnings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # With huge pages, torch gets a large tile's memory from Linux in half the time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        with shown_warnings():
+        with shown_warnings(), memory_errors():
             return importlib.import_module(f"surenet.cli.{arguments.command}").run(arguments)
     except USER_ERRORS as error:
         return fail(error)

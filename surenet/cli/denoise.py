@@ -13,7 +13,15 @@ import numpy as np
 
 from surenet import __version__, io, tiling
 from surenet.atomic import atomic_path
-from surenet.cli.messages import USER_ERRORS, fail, progress_bar, say, shown_warnings, warn
+from surenet.cli.messages import (
+    USER_ERRORS,
+    fail,
+    memory_errors,
+    progress_bar,
+    say,
+    shown_warnings,
+    warn,
+)
 from surenet.cli.options import options_from
 from surenet.cli.outputs import check_free, pair_files
 from surenet.errors import InputError
@@ -31,8 +39,10 @@ _NOISELESS = 0.3
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.scheduler and arguments.device == "auto":
+        arguments.device = "cpu"  # The workers need not have the GPU that this machine has.
     options = options_from(arguments)
-    pairs = pair_files(arguments.inputs, arguments.output)
+    pairs = pair_files(arguments.inputs, arguments.output, arguments.skip_existing)
     extras = [Path(name) for name in (arguments.report, arguments.residual) if name]
     if extras and len(pairs) > 1:
         raise InputError("--report and --residual name one file each; give one input with them")
@@ -49,7 +59,7 @@ def run(arguments: Namespace) -> int:
         for done, (source, target) in enumerate(pairs, 1):
             try:
                 if not (arguments.skip_existing and target.exists()):
-                    with shown_warnings():
+                    with shown_warnings(), memory_errors():
                         _denoise_file(source, target, options, arguments, client)
             except USER_ERRORS as error:
                 status = fail(error, source)
@@ -68,6 +78,9 @@ def _denoise_file(
         Job(Planes.of(image.data, axes=arguments.axes or image.axes, mask=image.mask), options)
         for image in file.images
     ]
+    for image, job in zip(file.images, jobs, strict=True):
+        if arguments.axes and "S" not in (image.axes or ""):  # A picture stays a picture.
+            image.axes = job.planes.axes.letters
     reports = [job.report() for job in jobs]
     notes = list(file.warnings)
     dtype = arguments.dtype

@@ -23,13 +23,28 @@ def say(text: str, stream: TextIO | None = None) -> None:
 
 def fail(error: object, about: object = "") -> int:
     """Print an error, and return the exit status for it."""
-    text = "out of memory; try a smaller --tile" if isinstance(error, MemoryError) else str(error)
+    text = (
+        "out of memory; try a smaller --tile, or in training a smaller batch"
+        if isinstance(error, MemoryError)
+        else str(error)
+    )
     say(f"surenet: error: {_named(text, about)}", sys.stderr)
     return 1
 
 
 def warn(text: str, about: object = "") -> None:
     say(f"surenet: warning: {_named(text, about)}", sys.stderr)
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """torch reports a lack of memory as a RuntimeError, like any fault of the program's own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "allocate memory" in str(error) or "out of memory" in str(error):
+            raise MemoryError from error
+        raise
 
 
 @contextmanager

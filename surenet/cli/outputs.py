@@ -10,7 +10,7 @@ from surenet.errors import InputError
 _MARK = "_denoised"
 
 
-def pair_files(inputs: list[str], output: str | None) -> list[tuple[Path, Path]]:
+def pair_files(inputs: list[str], output: str | None, resuming: bool) -> list[tuple[Path, Path]]:
     """Each input file with its output. Clashes are refused here, before any work."""
     found = [path for name in inputs for path in _expand(name, beside=output is None)]
     sources = list({os.path.abspath(path): path for path in found}.values())
@@ -23,7 +23,12 @@ def pair_files(inputs: list[str], output: str | None) -> list[tuple[Path, Path]]
     else:
         targets = [Path(output) / path.name for path in sources]
     pairs = list(zip(sources, targets, strict=True))
-    owners = {os.path.realpath(source): source for source in sources}
+    if resuming:  # A pattern now also matches the results of the first run.
+        results = {os.path.realpath(t) for s, t in pairs if not _same(s, t)}
+        pairs = [(s, t) for s, t in pairs if os.path.realpath(s) not in results]
+        if clash := next((t for s, t in pairs if _same(s, t)), None):
+            raise InputError(f"{clash}: the output is the input, so it would always be skipped")
+    owners = {os.path.realpath(source): source for source, _ in pairs}
     for source, target in pairs:
         if (other := owners.setdefault(os.path.realpath(target), source)) != source:
             raise InputError(
@@ -41,6 +46,10 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path}: the output exists; choose another name, or pass --overwrite")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; create it or choose another")
+
+
+def _same(first: Path, second: Path) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _names_folder(output: str) -> bool:

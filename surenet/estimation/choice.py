@@ -77,8 +77,9 @@ def _measure(planes: Tensor) -> _Channel:
         silent = Floor(0, 0, error=float(len(values) < 9))
         return _Channel(0, 1, torch.zeros_like(planes, dtype=torch.bool), silent)
     # Statistics are taken on values of size 1, so that no square leaves the range of float32.
-    centre = values[:: max(1, len(values) // 4096)].median().item()
-    scale = (values - centre).abs().mean().item()
+    some = values[:: max(1, len(values) // 4096)]
+    centre = some.median().item()
+    scale = (some - centre).abs().median().item() or (values - centre).abs().mean().item()
     unit = ((planes - centre) / scale).float()
     counts = low_counts(planes)
     clipped = clipped_pixels(planes)

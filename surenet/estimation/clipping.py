@@ -38,9 +38,13 @@ def low_counts(planes: Tensor) -> Poisson | None:
     blocks = cut_blocks((planes - lowest) / above.min())
     if len(blocks) == 0 or ((steps - steps.round()).abs() > 0.05).float().mean() > 0.01:
         return None
-    dim = blocks.level <= quantile(blocks.level, 0.9)
-    power = blocks.power[dim].mean(0) / blocks.level[dim].mean()
-    # Counts are white, so the variance must be right at middle and at high frequencies alike.
-    bands = OFF_AXIS & (ORDER >= 4) & (ORDER < 8), ORDER >= 8
-    fits = all(0.85 < power[band].mean() < 1.15 for band in bands)
+
+    def holds(band: Tensor, share: float) -> bool:
+        """Whether a band's variance is the level, in the dimmest blocks that hold no source."""
+        power, level = blocks.power[:, band].mean(1), blocks.level
+        dim = (level <= quantile(level, share)) & (power < 4 * level)
+        return bool(0.85 < power[dim].mean() / level[dim].mean() < 1.15)
+
+    # Counts are white, so middle frequencies must agree too. There, spots show sooner.
+    fits = holds(ORDER >= 8, 0.9) and holds(OFF_AXIS & (ORDER >= 4) & (ORDER < 8), 0.5)
     return Poisson(above.min().item(), lowest.item()) if fits else None

@@ -1,4 +1,4 @@
-"""A quick check of a stated noise model against the pixels."""
+"""Quick checks of a noise model against the pixels."""
 
 from torch import Tensor
 
@@ -22,6 +22,11 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
     profile = own.profile(Decimated("haar", 1), window.shape[1], False)
     deviations = own.variance(window.double()).nanmean((2, 3), keepdim=True).sqrt()
     found = Estimate(noise, 0.0)
+    if (
+        deviations.isnan() & (window.diff().nan_to_num() != 0).flatten(2).any(2)[..., None, None]
+    ).any():
+        warning = "the stated noise does not fit: the image lies below its offset; lower that"
+        return Estimate(noise, float("inf"), [warning])
     for channel, (planes, deviation) in enumerate(
         zip(window.unbind(1), deviations.unbind(1), strict=True)
     ):
@@ -43,3 +48,24 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
             )
             return Estimate(noise, float("inf"), warnings=found.warnings)
     return found
+
+
+def checked_for_evenness(pixels: Tensor, found: Estimate) -> Estimate:
+    """``found``, with a warning if much of the image holds far stronger white noise than it says.
+
+    An estimate comes from the flattest blocks, so it misses noisier planes or regions. Texture is
+    no cause for alarm: unlike white noise, it is stronger at low frequencies than at high ones.
+    """
+    noise = found.noise
+    if noise.profile(Decimated("haar", 1), pixels.shape[1], False) is not None:
+        return found
+    stable = noise.stabilise(pixels)
+    power = cut_blocks((stable - stable.nanmedian()).flatten(0, 1).float()).power
+    low, high = power[:, (ORDER > 0) & (ORDER < 8)].mean(1), power[:, ORDER >= 8].mean(1)
+    if len(power) < 100 or ((high > 2.5) & (low < 1.3 * high)).float().mean() < 0.08:
+        return found
+    warning = (
+        "some planes or regions are much noisier than the rest, and keep much of it; state a "
+        "variance map, or name the planes' axis C"
+    )
+    return Estimate(noise, float("inf"), [*found.warnings, warning])

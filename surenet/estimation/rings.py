@@ -16,6 +16,7 @@ _RADIUS = (ROW_FREQUENCY**2 + COLUMN_FREQUENCY**2).sqrt()
 # binned 2x2, which reaches periods of 32 pixels with the same small blocks.
 _RINGS = ((2, 1, 2.1), (2, 2.1, 3.7), (1, 2.1, 3.7), (1, 3.7, 5.7), (1, 5.7, 7.5), (1, 7.5, 11))
 _FEWEST = 40
+_BROAD = 4000  # The pixels that ``many`` covers at least.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Rings:
 
 def measure_rings(planes: Tensor, clipped: Tensor, striped: bool) -> Rings | None:
     """The rings of (plane, row, column), or None if it has too few usable blocks."""
+    if min(planes.shape[1:]) < 2 * SIDE:
+        return None
+    # Among few blocks, the flattest few are most of the flattest 30%, and agree on texture too.
+    broad = min(0.95, max(0.3, _BROAD / planes.numel()))
     few = many = torch.zeros(())
     for binning in 2, 1:
         binned, share = (
@@ -50,7 +55,7 @@ def measure_rings(planes: Tensor, clipped: Tensor, striped: bool) -> Rings | Non
         if (count := len(power)) < _FEWEST // 2:
             return None
         members = _members(binning, striped).to(power.dtype)
-        low, high = _flattest(power, OFF_AXIS if striped else _RADIUS > 0)
+        low, high = _flattest(power, OFF_AXIS if striped else _RADIUS > 0, broad)
         few, many = few + members @ low, many + members @ high
     floor = 1e-6 * many.max()
     return Rings(few.clamp(min=floor), many.clamp(min=floor), count)
@@ -82,19 +87,19 @@ def _members(binning: int, striped: bool) -> Tensor:
     return members / members.sum(2, keepdim=True).clamp(min=1)
 
 
-def _flattest(power: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+def _flattest(power: Tensor, usable: Tensor, broad: float) -> tuple[Tensor, Tensor]:
     """Each coefficient's mean power in the blocks that its fellows, not itself, call flattest."""
     power = power.T.contiguous()
     voters = (usable & (_RADIUS < 6))[:, None]
     count = power.shape[1]
     floor = power[:, :: max(1, count // 2000)].median(1).values / 0.455  # A chi-square's median.
     means = []
-    for shares in (0.15,), (0.04, 0.3):
+    for shares in (0.15,), (0.04, broad):
         votes = power * (voters / floor.clamp(min=1e-6 * floor.max())[:, None]).nan_to_num()
         others = votes.sum(0) - votes
         ranked = others[:, :: max(1, count // 2000) | 1].sort(1).values
         for share in shares:
-            rank = int(ranked.shape[1] * min(0.6, max(share, _FEWEST / count)))
+            rank = int(ranked.shape[1] * max(share, min(0.6, _FEWEST / count)))
             flat = others <= ranked[:, rank, None]
             means.append((power * flat).sum(1) / flat.sum(1))
         floor = means[0]

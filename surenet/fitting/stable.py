@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from surenet.denoiser import centred
 from surenet.invalid import bridged, without_filled
 from surenet.noise import Noise
 
@@ -30,8 +31,7 @@ class Stable:
             valid = pixels.isfinite()
             pixels = bridged(pixels, pixels.nanmean((0, 2, 3), keepdim=True).nan_to_num())
         stable, shortfall = noise.stabilise(pixels), noise.shortfall(pixels)
-        stable = stable - stable.mean((2, 3), keepdim=True)
-        return cls(stable.float(), noise.stabilised(), valid, shortfall)
+        return cls(centred(stable).float(), noise.stabilised(), valid, shortfall)
 
     def probe(self, generator: torch.Generator, index: tuple[slice, ...] | None = None) -> Tensor:
         """A draw of the noise in ``pixels[index]``."""

@@ -3,7 +3,7 @@
 from surenet.io.formats import can_store, find_images, is_image, split_suffix
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
-from surenet.io.reader import read
+from surenet.io.reader import read, read_variance
 from surenet.io.sink import Sink
 from surenet.io.writer import create, write
 
@@ -17,6 +17,7 @@ __all__ = [
     "find_images",
     "is_image",
     "read",
+    "read_variance",
     "split_suffix",
     "write",
 ]

@@ -29,6 +29,12 @@ ERROR_WORDS = re.compile(r"ERR(OR)?S?|I?VAR(IANCE)?|INVVAR|SIG(MA)?|UNC(ERT\w*)?
                          r"RMS|NOISE|WHT|WEIGHTS?|WGT")  # fmt: skip
 OTHER_WORDS = re.compile(r"DQ|QUAL(ITY)?|MASK|MSK|FLAGS?|BPM|CON|CTX|CONTEXT|EXP(OSURE|MAP)|"
                          r"COVERAGE|SEGMAP|PSF|WAVE(LENGTH)?|THUMB(NAIL)?|PREVIEW")  # fmt: skip
+# The planes whose meaning is certain, and the power that makes each a variance. A weight's is not.
+VARIANCE_POWERS = [
+    (re.compile(r"VAR(IANCE)?"), 1),
+    (re.compile(r"ERR(OR)?S?|SIG(MA)?|STD(DEV)?|RMS"), 2),
+    (re.compile(r"IVAR(IANCE)?|INVVAR"), -1),
+]
 LETTERS = {"STOKES": "C", "RGB": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
 
 
@@ -130,6 +136,20 @@ def read(path: Path) -> ImageFile:
                     "denoised data"
                 )
     return file
+
+
+def read_variance(path: Path) -> np.ndarray | None:
+    """The variance that the file's error plane gives. None if the file is itself just a map."""
+    with _open(path) as hdus:
+        planes = {index: hdu for index, hdu in enumerate(hdus) if hdu.is_image and hdu.shape}
+        for words, power in VARIANCE_POWERS:
+            found = [index for index, hdu in planes.items() if _is_named(hdu, words)]
+            if len(found) == 1:
+                with np.errstate(divide="ignore"):
+                    return FitsArray(path, found[0], planes[found[0]])[...].astype(float) ** power
+        if len(planes) > 1:
+            raise InputError("it has no single VAR, ERR or IVAR extension; save the variance alone")
+    return None
 
 
 def _check_complete(last: Any) -> None:

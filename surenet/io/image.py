@@ -25,7 +25,7 @@ class Image:
     axes: str | None = None
     name: str = ""
     calibration: dict[str, Any] = field(default_factory=dict)
-    mask: np.ndarray | None = None
+    mask: np.ndarray | LazyArray | None = None
 
 
 @dataclass

@@ -48,6 +48,17 @@ class LazyArray(ABC):
         return np.asarray(self[...], dtype)
 
 
+class Matches(LazyArray):
+    """Where another array holds one value, such as a file's mark for missing data."""
+
+    def __init__(self, source: LazyArray, value: float) -> None:
+        super().__init__(source.path, source.kind, source.shape, np.dtype(bool))
+        self.source, self.value = source, value
+
+    def read(self, box: Box) -> np.ndarray:
+        return self.source[box] == self.value
+
+
 def file_stamp(path: Path) -> tuple[int, int, int]:
     """What tells a file from an earlier one of the same name, for use in the key of a cache."""
     status = path.stat()

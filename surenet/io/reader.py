@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
 from surenet.io.formats import PathLike, format_of, is_image
@@ -25,4 +27,19 @@ def read(path: PathLike) -> ImageFile:
             for image in file.images:
                 if isinstance(image.data, LazyArray):
                     image.data = image.data[...]
+                if isinstance(image.mask, LazyArray):
+                    image.mask = image.mask[...]
     return file
+
+
+def read_variance(path: PathLike) -> np.ndarray | LazyArray:
+    """A variance map: a FITS file's error plane as a variance, or else the file's one image."""
+    path = Path(path)
+    if path.is_file() and (format := format_of(path)).name == "FITS":
+        with reading(path, format.name), quiet():
+            if (variance := format.module(path).read_variance(path)) is not None:
+                return variance
+    first, *others = read(path).images
+    if others:
+        raise InputError(f"{path}: it holds several images; save the variance map alone")
+    return first.data

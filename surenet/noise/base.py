@@ -110,7 +110,7 @@ class Noise(ABC):
         """The form that ``--noise`` and ``surenet.noise.parse`` accept."""
         defaults = {field.name: field.default for field in fields(self)}
         parts = [
-            f"{name}={'/'.join(f'{number:.6g}' for number in np.ravel(value))}"
+            f"{name}={'/'.join(_text(number, name in self._signed) for number in np.ravel(value))}"
             for position, (name, value) in enumerate(self.parameters().items())
             if position == 0 or value != defaults[name]
         ]
@@ -143,6 +143,11 @@ def each(values: Values, channels: int) -> tuple[float, ...]:
 def over_channels(values: Values, like: Tensor) -> Tensor:
     """The values as a tensor that broadcasts along the channel axis of ``like``."""
     return like.new_tensor(each(values, like.shape[1])).view(-1, *[1] * (like.ndim - 2))
+
+
+def _text(number: float, is_offset: bool) -> str:
+    """An offset counts against the noise, not against its own size, so it needs more digits."""
+    return f"{number:.{10 if is_offset else 6}g}"
 
 
 def _checked(name: str, value: Any, signed: bool) -> Values | None:

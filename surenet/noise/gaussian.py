@@ -32,6 +32,12 @@ class Gaussian(Noise):
     def stabilised(self) -> Noise:
         return Gaussian(1.0)
 
+    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
+        """A channel without noise stays as it is."""
+        if np.all(self.sigma):
+            return estimate
+        return torch.where(over_channels(self.sigma, noisy) > 0, estimate, noisy)
+
     def _unit(self, like: Tensor) -> Tensor:
         sigma = over_channels(self.sigma, like)
         return torch.where(sigma > 0, sigma, 1)

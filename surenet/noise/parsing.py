@@ -82,7 +82,7 @@ def _variance_map(text: str) -> VarianceMap:
     start = f"{VarianceMap.kind}:file="
     if not text.startswith(start):
         raise InputError(f"a variance map is an image; write {start}FILE")
-    return VarianceMap(io.read(text.removeprefix(start)).images[0].data)
+    return VarianceMap(io.read_variance(text.removeprefix(start)))
 
 
 def _inspected(path: Path) -> str:

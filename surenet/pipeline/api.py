@@ -20,6 +20,7 @@ from surenet.pipeline.planes import Planes
 from surenet.pipeline.planning import find_groups, joined_noise
 
 
+@torch.inference_mode(False)  # Fits need gradients, whatever mode the caller is in.
 def denoise(
     image: Any,
     *,
@@ -72,6 +73,8 @@ def denoise(
     """
     if isinstance(image, torch.Tensor) and device == "auto" and image.device.type != "cpu":
         device = image.device
+    elif is_dask(image) and device == "auto":
+        device = "cpu"  # The workers need not have the GPU that this machine has.
     shape = method, transform, wavelet, levels
     options = Options(sigma, noise, *shape, model, tile, device, seed, strength, adapt, despike)
     job = Job(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)
@@ -84,12 +87,15 @@ def denoise(
         result = np.empty(job.planes.data.shape, job.planes.dtype)
         job.run(result, progress)
     if isinstance(image, torch.Tensor):
-        result = torch.from_numpy(result).to(image.device)
+        result = torch.from_numpy(result)
+        # MPS has no float64.
+        result = (result.float() if image.is_mps else result).to(image.device)
     elif isinstance(image, np.ma.MaskedArray):
         result = np.ma.MaskedArray(result, np.ma.getmaskarray(image).copy())
     return (result, report) if return_report else result
 
 
+@torch.inference_mode(False)
 def fit(
     images: Iterable[Any],
     *,

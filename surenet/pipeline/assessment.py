@@ -56,16 +56,19 @@ def assess(fitted: Fitted, seed: int) -> Risk:
     counts, risks, *rest = torch.tensor(rows, dtype=torch.float64).T
     count = max(counts.sum().item(), 1)
     after, before, covariance, scatter = (column.sum().item() / count for column in (risks, *rest))
+    optimism = 0.0
     if fitted.fitted_here:
-        after += 2 * before * plan.model.shrinker.degrees_of_freedom / group.sample.pixels.numel()
+        # With few pixels for each weight, the fit's ridge keeps most weights near their start.
+        freedom = plan.model.shrinker.degrees_of_freedom
+        optimism = 2 * before * freedom / (group.sample.pixels.numel() + 8 * freedom)
     between = 0.0
     if len(rows) > 1:
         between = (risks - counts * risks.sum() / count).square().sum().item() / count**2
         between *= (1 - sample.share) * len(rows) / (len(rows) - 1)
     # Both of SURE's noise terms are proportional to the variance that the model claims.
     from_noise = group.found.error * (2 * covariance - before)
-    error = math.sqrt(scatter / count + between + from_noise**2)
-    return Risk(before, before * group.found.error, after, error, clipped)
+    error = math.sqrt(scatter / count + between + from_noise**2 + (optimism / 2) ** 2)
+    return Risk(before, before * group.found.error, after + optimism, error, clipped)
 
 
 def _pixel_terms(plan: Plan, pixels: Tensor, noise: Noise, generator: torch.Generator) -> Tensor:

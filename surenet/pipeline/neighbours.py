@@ -49,3 +49,12 @@ def weight_terms(remove: Remover, stable: Tensor, probe: Tensor, valid: Tensor) 
     change = across_planes(remove, moved) - remove(moved) - difference
     terms = difference.square(), probe * change / STEP - alone * difference
     return torch.stack([(term * valid).sum() for term in terms])
+
+
+def change_terms(stable: Tensor, probe: Tensor, valid: Tensor) -> Tensor:
+    """How much fine detail changes between planes, and how much independent noise would make it.
+
+    The first is the smaller only if planes share noise, as repeated or interpolated ones do.
+    """
+    counted = valid[1:, ..., 1:] * valid[:-1, ..., 1:]
+    return torch.stack([(x.diff(dim=0).diff().square() * counted).sum() for x in (stable, probe)])

@@ -40,10 +40,10 @@ class Options:
         self.place = choose_device(self.device)
         for name, least in ("tile", 1), ("levels", 1), ("adapt", 0), ("seed", 0):
             value = getattr(self, name)
-            if value is not None:
-                if not isinstance(value, Integral) or value < least:
+            if value is not None or least == 0:
+                if not isinstance(value, Integral) or not least <= int(value) < 2**62:
                     raise InputError(
-                        f"{name} must be a whole number, {least} or more, not {value!r}"
+                        f"{name} must be a whole number from {least} to 2^62, not {value!r}"
                     )
                 setattr(self, name, int(value))
         if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:

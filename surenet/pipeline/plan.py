@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from surenet import invalid
-from surenet.denoiser import Denoiser
+from surenet.denoiser import Denoiser, centred
 from surenet.noise import Noise
 from surenet.pipeline import neighbours, spikes
 from surenet.transforms import Decimated, from_opponent, to_opponent
@@ -69,16 +69,20 @@ class Plan:
         """
         if self.model is None or self.strength == 0:
             return pixels
-        pixels = invalid.without_filled(pixels)
-        gaps = pixels.isnan() if pixels.sum().isnan() else None
         level = pixels.new_tensor(self.level).view(1, -1, 1, 1)
-        whole = pixels if gaps is None else invalid.bridged(pixels, level)
+        whole, gaps, dark = invalid.without_filled(pixels), None, None
+        if whole.sum().isnan():
+            gaps = whole.isnan()
+            # A region without one photon is a measurement. Bridged, it would draw light into it.
+            dark = gaps & (noise.variance(pixels) == 0)
+            whole = invalid.bridged(torch.where(dark, pixels, whole), level)
         stable = noise.stabilise(whole)
         if self.despike:
             marks = spikes.find_spikes(stable, self._deviations(noise, stable)[0])
             whole = invalid.bridged(whole.masked_fill(marks, math.nan), level)
             stable = noise.stabilise(whole)
-        estimate = noise.rebalance(noise.restore(stable - self._removed(stable, noise)), whole)
+        estimate = noise.restore(stable - self._removed(stable, noise))
+        estimate = noise.rebalance(estimate if dark is None else whole.where(dark, estimate), whole)
         if self.strength < 1:
             estimate = whole.lerp(estimate, self.strength)
         return estimate if gaps is None else estimate.masked_fill_(gaps, math.nan)
@@ -100,7 +104,7 @@ class Plan:
 
         def remove_some(planes: Tensor, deviation: Tensor | None) -> Tensor:
             if planes.dtype == torch.float64:  # Few GPUs have it, and only the offset needs it.
-                planes = (planes - planes.mean((2, 3), keepdim=True)).float()
+                planes = centred(planes).float()
             x = planes.to(self.device)
             deviation = None if deviation is None else deviation.float().to(self.device)
             x = to_opponent(x) if rotate else x

@@ -50,8 +50,10 @@ class Planes:
     ) -> "Planes":
         hidden = np.ma.getmaskarray(data) if isinstance(data, np.ma.MaskedArray) else None
         data = as_array(data)
-        if np.dtype(data.dtype).kind not in "uif":
-            raise InputError(f"cannot denoise values of type {data.dtype}; give integers or floats")
+        if np.dtype(data.dtype).kind not in "uif" or np.dtype(data.dtype).itemsize > 8:
+            raise InputError(
+                f"cannot denoise values of type {data.dtype}; give integers, float32 or float64"
+            )
         roles = resolve_axes(tuple(data.shape), axes, channel_axis)
         count = 1 if roles.samples is None else data.shape[roles.samples]
         planes = cls(data, roles, None, 0, (0, 1, 2) if count >= 3 else (0,))
@@ -115,6 +117,8 @@ class Planes:
         """This group's part of a noise model that was stated for the whole array."""
         if isinstance(noise, VarianceMap):
             return noise
+        if any(isinstance(model, VarianceMap) for model in getattr(noise, "models", ())):
+            raise InputError("a variance map describes all channels; give one map, not PerChannel")
         channels = self._length(self.axes.channels)
         if channels > 1 or (isinstance(noise, PerChannel) and len(noise.models) == 1):
             noise = noise.channel(self.channel, channels)

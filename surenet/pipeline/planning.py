@@ -7,7 +7,7 @@ import torch
 
 from surenet.denoiser import Denoiser
 from surenet.estimation import Estimate, estimate
-from surenet.estimation.misfit import stated_estimate
+from surenet.estimation.misfit import checked_for_evenness, stated_estimate
 from surenet.fitting.gradient import adapt
 from surenet.fitting.methods import fit_method
 from surenet.fitting.stable import Stable
@@ -41,8 +41,7 @@ class Group:
     @property
     def silent(self) -> bool:
         """Whether there is no noise to remove."""
-        noise = self.found.noise
-        return isinstance(noise, Gaussian) and not torch.tensor(noise.sigma).double().any()
+        return _is_silent(self.found.noise)
 
     def stable(self) -> Stable:
         return Stable.of(self.sample.pixels, self.noise)
@@ -71,6 +70,8 @@ def find_groups(planes: Planes, stated: Noise | str, split: bool = True) -> list
     for sample in samples:
         if isinstance(stated, str):
             found = estimate(sample.pixels, stated)
+            if not _is_silent(found.noise):
+                found = checked_for_evenness(sample.pixels, found)
         else:
             own = sample.planes.own(stated)
             found = replace(stated_estimate(sample.pixels, sample.noise(own, variance)), noise=own)
@@ -106,6 +107,10 @@ def make_plan(group: Group, options: Options) -> Fitted:
     return Fitted(group, plan, fitted_here, adapted)
 
 
+def _is_silent(noise: Noise) -> bool:
+    return isinstance(noise, Gaussian) and not torch.tensor(noise.sigma, dtype=torch.float64).any()
+
+
 def _not_colour(sample: Sample, stated: Noise | str) -> bool:
     """Whether three samples are grey saved as RGB, or have an empty channel, as overlays do."""
     if getattr(stated, "opponent", None) is not None:
@@ -135,11 +140,16 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
 def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
     sample = take_sample(group.sample.planes, 160_000, 80, neighbours.GROUP)
     generator = torch.Generator().manual_seed(seed)
-    terms = torch.zeros(2)
+    terms, changes = torch.zeros(2), torch.zeros(2)
     for index, window in enumerate(sample.windows):
         image = Stable.of(window, sample.noise(plan.noise, group.variance, index))
         remove = plan.exact().remover(image.noise, image.pixels, mixed=True)
         probe = image.probe(generator)
         terms += neighbours.weight_terms(remove, image.pixels, probe, image.weights)
+        changes += neighbours.change_terms(image.pixels, probe, image.weights)
+    # The estimate of correlated noise is raised on purpose, so it needs more room.
+    if changes[0] < (0.65 if type(image.noise) is Gaussian else 0.45) * changes[1]:
+        group.found.warnings.append("the planes share their noise, so each is denoised alone")
+        return 0.0
     weight = (terms[1] / terms[0]).nan_to_num(0, 0, 0).clamp(0, 1).item()
     return weight if weight >= _LEAST_BLEND else 0.0

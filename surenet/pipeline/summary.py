@@ -45,10 +45,12 @@ class Report:
         return values | unknown | {"noise": str(self.noise)}
 
     def __str__(self) -> str:
-        if self.method == "none":
+        if self.method == "none" or self.mse_before == 0:
             return "no noise to remove; unchanged"
         before = f"{self.mse_before**0.5:.3g}"
-        if math.isnan(self.mse):
+        if math.isnan(self.mse_before):
+            outcome = "the error cannot be estimated"
+        elif math.isnan(self.mse):
             outcome = f"rms noise {before}; the remaining error cannot be estimated"
         else:
             gain = 10 * math.log10(self.mse_before / self.mse)
@@ -70,8 +72,9 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, float], list[str]]:
             f"{clipped:.1%} of the pixels are clipped; they stay too dark or too bright"
         )
     reason = None
-    if not math.isfinite(before_error):
+    if before < 0 or not math.isfinite(before_error):
         reason, before_error = "the noise model does not fit", math.nan
+        before = before if before > 0 else math.nan
     elif clipped > _MOST_CLIPPED and before > 0:
         reason = "too many pixels are clipped"
     elif before > 0 and not after > error:

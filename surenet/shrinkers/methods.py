@@ -15,6 +15,8 @@ METHODS: dict[str, type[Shrinker]] = {
     shrinker.method: shrinker for shrinker in (Soft, PriorFree, SparseEm, Bump, Mlp, Net)
 }
 
+_WIDEST_MARGIN = 512  # Every subband holds the border, so a fit's memory grows with its square.
+
 
 def make_shrinker(
     method: str,
@@ -33,4 +35,10 @@ def make_shrinker(
         wavelet = wavelet or "haar"
         levels = levels or len(options.get("widths", ())) or None
     kind = shrinker.default_transform if transform is None else transform
-    return shrinker(make_transform(kind, wavelet, levels, ndim), channels, **options)
+    made = make_transform(kind, wavelet, levels, ndim)
+    if ndim > 1 and made.margin > _WIDEST_MARGIN:
+        raise InputError(
+            f"{made.levels} stationary levels of {made.wavelet} need a border of {made.margin} "
+            f"pixels, over the {_WIDEST_MARGIN} allowed; use fewer levels, or transform 'dwt'"
+        )
+    return shrinker(made, channels, **options)

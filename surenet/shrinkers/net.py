@@ -1,7 +1,6 @@
 """``net``: a small convolutional network for each level, with context shared between levels."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from surenet.devices import computing_in
 from surenet.errors import InputError
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Decimated, Transform
@@ -116,8 +116,7 @@ class Net(Shrinker):
     def forward(self, bands: Subbands) -> Subbands:
         units = [self._units(bands, level) for level in range(len(self.levels))]
         # Only the networks run in reduced precision. They estimate noise, which is of size 1.
-        device = bands.lows[0].device.type
-        with torch.autocast(device, self.precision) if self.precision else nullcontext():
+        with computing_in(self.precision, bands.lows[0].device):
             noise = self._predict(bands, units)
         details = []
         low: Tensor | None = None

@@ -66,7 +66,7 @@ class Config(_Strict):
     rate: Positive = 0.01
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     precision: Literal["float32", "bfloat16"] = "float32"
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
 
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.05
     validate_every: Count = 250

@@ -4,7 +4,6 @@ import copy
 import math
 import os
 import time
-import zlib
 from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
 from typing import Any
@@ -22,7 +21,7 @@ from surenet.training.model import build_model
 from surenet.training.patches import PatchDrawer
 from surenet.training.ranks import Ranks, join_ranks
 from surenet.training.records import Records, State
-from surenet.training.sources import Source, load_sources, seeded
+from surenet.training.sources import Source, fingerprint, load_sources, seeded
 
 Progress = Callable[[int, int], None]
 _VALIDATION_BATCHES = 16
@@ -74,7 +73,7 @@ class _Run:
         drawer, generator = PatchDrawer(held_out, model, config), seeded(config.seed, 2)
         self.held_out = [drawer.draw(generator, 16) for _ in range(_VALIDATION_BATCHES)]
         self.optimizer = Optimizer(model, config.weight_decay)
-        checksum = zlib.crc32(repr([tuple(source.pixels.shape) for source in training]).encode())
+        checksum = fingerprint(training)
         self.state: State = ranks.from_first(records.resume(checksum) if records else State())
         if self.state.tensors:
             model.shrinker.load_state_dict(self.state.part("model"))

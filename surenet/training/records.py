@@ -66,6 +66,8 @@ class Records:
                 raise InputError(f"{self.model_path} exists; choose another 'output', or delete it")
             return State(data_checksum=data_checksum)
         tensors, recipe = checkpoint.read_tensors(self.state_path)
+        if "state" not in recipe:
+            raise InputError(f"{self.state_path}: a model, not training state; give it as 'init'")
         # Going through Config gives keys that are newer than the file their defaults.
         saved = Config(output="", **recipe["settings"]).model_dump()
         changed = [key for key, value in self.settings.items() if saved[key] != value]

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,15 @@ def load_sources(config: Config, images: Any = None) -> tuple[list[Source], list
     )
 
 
+def fingerprint(sources: list[Source]) -> int:
+    """A checksum of where each plane's middle row rises, which rounding on another CPU spares."""
+    checksum = 0
+    for source in sources:
+        rises = source.pixels[0, source.pixels.shape[1] // 2].diff() > 0
+        checksum = zlib.crc32(repr((tuple(source.pixels.shape), rises.tolist())).encode(), checksum)
+    return checksum
+
+
 def _images(config: Config, images: Any) -> Iterator[tuple[str, Any, str | None, Any]]:
     if images is not None:
         items = [images] if hasattr(images, "shape") else images
@@ -109,9 +119,12 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
         pixels = group.read_all()
         if not config.simulate:
             pixels = without_filled(pixels)
-        if config.luminance and not config.color and group.channels == 3:
+        mixed = config.luminance and not config.color and group.channels == 3
+        if mixed:
             pixels = torch.einsum("c,pchw->phw", pixels.new_tensor(_LUMA), pixels)[:, None]
         noise = estimate(pixels, stated).noise if isinstance(stated, str) else group.own(stated)
+        if mixed and not config.simulate and not isinstance(stated, str):
+            noise = _in_luminance(noise)
         if isinstance(noise, VarianceMap):
             values = planes.fitted(noise.values, "variance map")
             runs = [group.gather(values, Box(run)) for run in range(planes.runs)]
@@ -130,6 +143,13 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
                 yield Source(plane.float(), noise.stabilised())
             else:
                 yield Source(torch.cat([plane, local[number]]).float(), Gaussian(1.0))
+
+
+def _in_luminance(noise: Noise) -> Noise:
+    """The noise of the luminance, from that which was stated for R, G and B."""
+    if type(noise) is not Gaussian:
+        raise InputError("config key 'luminance' changes the noise; set key 'noise' to 'auto'")
+    return Gaussian(float(np.linalg.norm(np.multiply(noise.sigma, _LUMA))))
 
 
 def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:

@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 from surenet.errors import InputError
 from surenet.io import units
 from surenet.io.image import Image, ImageFile
-from surenet.io.lazy import LazyArray
+from surenet.io.lazy import LazyArray, Matches
 from surenet.io.tiff import exif, ome, tags
 from surenet.io.tiff.blocks import Expanded, Position, TiffArray, open_tiff
 from surenet.io.tiff.checks import check_pages, check_series
@@ -79,6 +79,8 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
             if (axis := series.position_axis) is not None:
                 image.data = Position(path, data, axis, position)
                 image.axes, image.name = axes[:axis] + axes[axis + 1 :], f"position {position}"
+            elif missing := tags.text(source.keyframe, tags.GDAL_NODATA):
+                image.mask = Matches(data, float(missing))
             file.images.append(image)
     if not file.images:
         raise InputError("it holds only previews; give the file with the full image")

@@ -7,7 +7,7 @@ import tifffile
 
 from surenet.io.tiff.series import Tag
 
-ASCII, ORIENTATION, HISTORY, XMP = 2, 274, 37395, 700
+ASCII, ORIENTATION, HISTORY, XMP, GDAL_NODATA = 2, 274, 37395, 700, 42113
 # They describe the layout of the pixels, or the writer gets them by another way.
 REWRITTEN = tifffile.TIFF.TAG_FILTERED | {
     *(254, 255, 270, 282, 283, 288, 289, 292, 293, 296, 305, 320, 347),

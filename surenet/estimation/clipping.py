@@ -41,9 +41,9 @@ def low_counts(planes: Tensor) -> Poisson | None:
 
     def holds(band: Tensor, share: float) -> bool:
         """Whether a band's variance is the level, in the dimmest blocks that hold no source."""
-        power, level = blocks.power[:, band].mean(1), blocks.level
-        dim = (level <= quantile(level, share)) & (power < 4 * level)
-        return bool(0.85 < power[dim].mean() / level[dim].mean() < 1.15)
+        ratio = blocks.power[:, band].mean(1) / blocks.level
+        dim = (blocks.level <= quantile(blocks.level, share)) & (ratio < 4)
+        return bool(0.85 < ratio[dim].mean() < 1.15)
 
     # Counts are white, so middle frequencies must agree too. There, spots show sooner.
     fits = holds(ORDER >= 8, 0.9) and holds(OFF_AXIS & (ORDER >= 4) & (ORDER < 8), 0.5)

@@ -26,13 +26,16 @@ _RING_WEIGHTS = torch.tensor([0.7, 1, 1, 1, 0.7, 0.5])[:, None] / (3 * 4.9)
 # Too low a level costs far more than too high a one, and flat blocks read low where processing has
 # smoothed them more than the rest. So the deviation is raised: a little, or more for a photograph.
 _MARGIN, _PROCESSED_MARGIN = 1.12, 1.33
+_SMALL = 1000, 400  # Blocks: from about 130 pixels a side down to 85.
 
 
 def confidence(components: list[Rings]) -> float:
     """From 0 to 1: how surely the spectrum of grey, or of luminance and two chromas, is noise's."""
     few, many = components[0].deviations()
     sampling = 3 / math.sqrt(components[0].blocks)
-    if few[2] > 2.2 * few[5]:
+    # In a thumbnail, only the plainest kind of evidence can be told from the picture itself.
+    smallness = _ramp(components[0].blocks, *_SMALL)
+    if few[2] > (2.2 + 2.1 * smallness) * few[5]:
         unevenness, allowed = many[2] / few[2], 1.3
         if len(components) == 3:
             chroma = max(component.deviations()[0][1] for component in components[1:])
@@ -40,9 +43,10 @@ def confidence(components: list[Rings]) -> float:
         return _ramp(unevenness, allowed + 0.4, allowed) * _ramp(few[1] / few[2], 3.6, 2.6) or (
             # Widely blurred noise is steep, but then it is even at low frequencies too.
             float(max(many[1] / few[1], many[0] / few[0]) < 1.2 and few[0] < 2.2 * few[1])
+            * (not smallness or unevenness < 1.2)
         )
     # A mild rise is also what texture under white noise gives, so it must be very even.
-    if max(few[1], few[2]) < (1.15 + sampling) * many[5]:
+    if smallness or max(few[1], few[2]) < (1.15 + sampling) * many[5]:
         return 0.0
     ring = 2 if few[2] > 1.3 * many[5] else 1
     excess = [max(deviations[ring] ** 2 - many[5] ** 2, 0) ** 0.5 for deviations in (few, many)]

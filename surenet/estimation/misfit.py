@@ -54,15 +54,15 @@ def checked_for_evenness(pixels: Tensor, found: Estimate) -> Estimate:
     """``found``, with a warning if much of the image holds far stronger white noise than it says.
 
     An estimate comes from the flattest blocks, so it misses noisier planes or regions. Texture is
-    no cause for alarm: unlike white noise, it is stronger at low frequencies than at high ones.
+    no cause for alarm: unlike white noise, it is stronger at middle frequencies than at high ones.
     """
     noise = found.noise
     if noise.profile(Decimated("haar", 1), pixels.shape[1], False) is not None:
         return found
     stable = noise.stabilise(pixels)
     power = cut_blocks((stable - stable.nanmedian()).flatten(0, 1).float()).power
-    low, high = power[:, (ORDER > 0) & (ORDER < 8)].mean(1), power[:, ORDER >= 8].mean(1)
-    if len(power) < 100 or ((high > 2.5) & (low < 1.3 * high)).float().mean() < 0.08:
+    middle, high = power[:, (ORDER >= 4) & (ORDER < 8)].mean(1), power[:, ORDER >= 8].mean(1)
+    if len(power) < 100 or ((high > 2.5) & (middle < 1.2 * high)).float().mean() < 0.08:
         return found
     warning = (
         "some planes or regions are much noisier than the rest, and keep much of it; state a "

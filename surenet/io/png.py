@@ -136,7 +136,7 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
         key = np.minimum(native.key, top)
         chunks.append((b"tRNS", key.astype(">u2").tobytes()))
         # An opaque pixel that lands on the key would vanish, so it moves by one level.
-        collides = _is_key(picture, key) & ~image.mask
+        collides = _is_key(picture, key) & ~np.asarray(image.mask)
         picture[collides] = np.broadcast_to(key ^ 1, picture.shape)[collides]
     header, *pixels = _split(bytes(imagecodecs.png_encode(np.ascontiguousarray(picture))))
     path.write_bytes(_join([header, *chunks, *pixels]))

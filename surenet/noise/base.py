@@ -33,7 +33,7 @@ class Noise(ABC):
 
     kind: ClassVar[str]
     reach: ClassVar[int] = 0
-    """How many pixels away ``rebalance`` looks."""
+    """How many pixels away ``rebalance`` and ``shortfall`` look, together."""
     _signed: ClassVar[tuple[str, ...]] = ()
     _in_image_units: ClassVar[tuple[str, ...]] = ()
 

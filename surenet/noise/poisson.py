@@ -29,7 +29,7 @@ class PoissonGaussian(Noise):
     read: Values = 0.0
 
     kind = "poisson-gaussian"
-    reach = 26
+    reach = 30
     _signed = ("offset",)
 
     def __post_init__(self) -> None:

@@ -81,21 +81,23 @@ class Plan:
             marks = spikes.find_spikes(stable, self._deviations(noise, stable)[0])
             whole = invalid.bridged(whole.masked_fill(marks, math.nan), level)
             stable = noise.stabilise(whole)
-        estimate = noise.restore(stable - self._removed(stable, noise))
+        local = self.model.local_deviation(noise, whole)
+        estimate = noise.restore(stable - self._removed(stable, noise, local))
         estimate = noise.rebalance(estimate if dark is None else whole.where(dark, estimate), whole)
         if self.strength < 1:
             estimate = whole.lerp(estimate, self.strength)
         return estimate if gaps is None else estimate.masked_fill_(gaps, math.nan)
 
-    def remover(self, noise: Noise, stable: Tensor, mixed: bool = False) -> neighbours.Remover:
-        """The model as a function of stabilised planes. ``mixed`` planes share a variance map."""
+    def remover(
+        self, noise: Noise, stable: Tensor, local: Tensor | None, mixed: bool = False
+    ) -> neighbours.Remover:
+        """The model as a function of stabilised planes. ``mixed`` planes share ``local``."""
         model = self.model
         assert model is not None
         # Colour differences are much smoother than colours, which helps a grey model too.
         rotate = stable.shape[1] == 3 and not model.color
         profile = noise.profile(model.transform, stable.shape[1], stable.shape[1] == 3)
         profile = None if profile is None else profile[None].float().to(self.device)
-        local = noise.local_deviation(stable)
         if local is not None:
             local = local.square().mean((0, 1) if mixed else 1, True).sqrt().expand_as(stable)
         count = max(
@@ -122,11 +124,11 @@ class Plan:
 
         return remove
 
-    def _removed(self, stable: Tensor, noise: Noise) -> Tensor:
-        alone = self.remover(noise, stable)(stable)
+    def _removed(self, stable: Tensor, noise: Noise, local: Tensor | None) -> Tensor:
+        alone = self.remover(noise, stable, local)(stable)
         if not self.blend or len(stable) == 1:
             return alone
-        together = neighbours.across_planes(self.remover(noise, stable, mixed=True), stable)
+        together = neighbours.across_planes(self.remover(noise, stable, local, mixed=True), stable)
         return neighbours.blend(alone, together, self.blend, *self._deviations(noise, stable))
 
     @staticmethod

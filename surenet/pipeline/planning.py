@@ -143,7 +143,8 @@ def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
     terms, changes = torch.zeros(2), torch.zeros(2)
     for index, window in enumerate(sample.windows):
         image = Stable.of(window, sample.noise(plan.noise, group.variance, index))
-        remove = plan.exact().remover(image.noise, image.pixels, mixed=True)
+        local = image.noise.local_deviation(image.pixels)
+        remove = plan.exact().remover(image.noise, image.pixels, local, mixed=True)
         probe = image.probe(generator)
         terms += neighbours.weight_terms(remove, image.pixels, probe, image.weights)
         changes += neighbours.change_terms(image.pixels, probe, image.weights)

@@ -240,7 +240,8 @@ def test_two_processes_train_together(tmp_path):
 @pytest.mark.parametrize("name", ["gray", "color", "fast"])
 def test_shipped_weights_come_from_the_committed_configs(name):
     recorded = surenet.load(name).provenance["config"]
-    committed = read_config(ROOT / f"configs/{name}.toml", {}).model_dump()
+    # The first stage's model is not in the repository, and no path is recorded.
+    committed = read_config(ROOT / f"configs/{name}.toml", {"init": None}).model_dump()
     assert recorded == {key: committed[key] for key in recorded}
     assert recorded["simulate"]
 

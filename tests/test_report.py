@@ -13,7 +13,8 @@ def test_the_true_error_lies_within_the_error_bar(method, photo, rng, noise):
     noisy = 4.0 * rng.poisson(photo / 4) if shot else photo + rng.normal(0, 25, photo.shape)
     result, report = surenet.denoise(noisy, noise=noise, method=method, return_report=True)
     true = np.mean((result - photo) ** 2)
-    assert abs(report.mse - true) < 3 * report.mse_error < true * (0.25 if noise else 0.6)
+    widest = 0.35 if shot else 0.25 if noise else 0.6
+    assert abs(report.mse - true) < 3 * report.mse_error < true * widest
     assert report.mse_before == pytest.approx(np.mean((noisy - photo) ** 2), rel=0.05)
     assert report.warnings == []
 

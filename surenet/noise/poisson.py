@@ -99,7 +99,7 @@ class PoissonGaussian(Noise):
         gain, offset, read = self._tensors(noisy)
         # A larger share is a steadier estimate, but a more biased one unless counts are many.
         counts = self.variance(noisy.detach()).mean() / gain.square().mean()
-        share = (counts / 100).clamp(0.02, 0.25)
+        share = (counts / 800).clamp(0.02, 0.25)
         threshold = torch.special.ndtri(share.cpu()).item()
         chosen = (white_like(noisy, generator) < threshold).to(noisy.dtype)
         # A pixel without a count has none to lose.

@@ -100,6 +100,20 @@ def test_the_sure_loss_is_the_true_error(scene):
     assert gap.mean().abs() < 3 * gap.std() / 10 < 0.1 * true.mean()
 
 
+def test_a_balance_of_one_half_descends_on_the_root_of_each_distance(scene):
+    noise, probe = torch.randn(2, 3, 1, 64, 64, generator=seeded(0))
+    clean = torch.tensor(scene).float() * torch.tensor([0.0, 0.05, 0.5]).view(3, 1, 1, 1)
+    patches = recorrupt(Patches(clean + noise, probe, torch.ones(3, 1, 3, 3)), torch.ones(3) * 8)
+    model = surenet.load("fast")
+    result = patches.noisy - model.removed(patches.noisy, patches.profile, None)
+    roots = ((result - patches.target).square().mean((1, 2, 3)) * patches.weight).sqrt()
+    expected, found = (
+        torch.autograd.grad(loss.sum(), model.shrinker.levels[0].head.weight)[0]
+        for loss in (2 * roots, PatchRisk(model, balance=0.5)(patches))
+    )
+    assert (found - expected).norm() < 1e-4 * expected.norm()
+
+
 def test_each_source_is_corrupted_once_and_only_that_copy_is_seen(tmp_path, monkeypatch):
     seen, draw = [], PatchDrawer._crop
 
@@ -262,6 +276,7 @@ def test_a_config_saved_on_windows(tmp_path):
         ("steps=0", "'steps'"),
         ("rate=nan", "'rate'"),
         ("loss=l1", "'loss'"),
+        ("balance=2", "'balance'"),
         ("options.hidden=4", "'options.hidden'"),
         ("options.depth=4", "'options.depth'"),
         ("noise=pink", "'noise'"),

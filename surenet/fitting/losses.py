@@ -60,11 +60,15 @@ class PatchRisk(torch.nn.Module):
     """Each patch's weighted estimate of its mean squared error, (batch,).
 
     It is a module with one pass through the denoiser, which is what DistributedDataParallel needs.
+
+    With ``balance``, each recorrupted patch is also divided by that power of its own weighted
+    squared distance from the target. Otherwise a few busy patches make most of the gradient, and
+    most of its noise.
     """
 
-    def __init__(self, model: Denoiser) -> None:
+    def __init__(self, model: Denoiser, balance: float = 0.0) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.balance = model, balance
 
     def forward(self, patches: Patches) -> Tensor:
         noisy, probe = patches.noisy, patches.probe
@@ -80,5 +84,12 @@ class PatchRisk(torch.nn.Module):
             removed, moved = self.model.removed(both, *layout).chunk(2)
             # SURE of y - r(y), with the probe standing in for the noise variance too.
             risk = removed.square() + probe.square() - 2 * probe * (moved - removed) / STEP
-        risk = (risk if patches.valid is None else risk * patches.valid).flatten(1).mean(1)
-        return risk if patches.weight is None else risk * patches.weight
+        mean = _weighted_mean(risk, patches)
+        if self.balance:
+            return mean / _weighted_mean(risk.detach() + probe.square(), patches) ** self.balance
+        return mean
+
+
+def _weighted_mean(values: Tensor, patches: Patches) -> Tensor:
+    mean = (values if patches.valid is None else values * patches.valid).flatten(1).mean(1)
+    return mean if patches.weight is None else mean * patches.weight

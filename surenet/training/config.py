@@ -59,6 +59,7 @@ class Config(_Strict):
     added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
     binned: Annotated[float, Field(ge=0, le=1)] = 0.0
+    balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     steps: Count = 2000
     batch: Count = 12
     patch: Annotated[int, Field(ge=16)] = 64
@@ -106,6 +107,8 @@ def read_config(
             raise InputError(f"config key {key!r}: {error}") from None
     if config.loss == "sure" and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
+    if config.loss == "sure" and config.balance:
+        raise InputError("config key 'balance' needs a target, and so loss = 'recorrupted'")
     if config.loss == "sure" and config.precision != "float32":
         raise InputError(
             "config key 'precision' must be float32 for the differences in loss 'sure'"

@@ -83,7 +83,7 @@ class _Run:
         config, state, ranks = self.config, self.state, self.ranks
         if not state.history:
             self._validate({})  # The starting model competes too.
-        risk = ranks.parallel(PatchRisk(self.model))
+        risk = ranks.parallel(PatchRisk(self.model, config.balance))
         losses, clock = [], time.monotonic()
         for step in range(state.step, config.steps):
             patches = self.drawer.draw(seeded(config.seed, 3, step, ranks.index), config.batch)

@@ -100,6 +100,32 @@ def test_the_sure_loss_is_the_true_error(scene):
     assert gap.mean().abs() < 3 * gap.std() / 10 < 0.1 * true.mean()
 
 
+@pytest.mark.parametrize("loss", ["sure", "recorrupted"])
+def test_scattered_gaps_leave_the_loss_unbiased(loss):
+    pixels = torch.randn(1, 1000, 1000, generator=seeded(0))  # The clean image is zero.
+    pixels[torch.rand(pixels.shape, generator=seeded(1)) < 0.2] = torch.nan
+    config = read_config(TINY, {"output": "unused", "loss": loss, "added": 1.0})
+    model = surenet.Denoiser(Gains())
+    model.shrinker.gains.data.fill_(0.3)
+    drawer = PatchDrawer([Source(pixels, surenet.noise.Gaussian(1.0))], model, config)
+    patches = replace(drawer.draw(seeded(2), 400), weight=None)
+    assert patches.valid.mean().item() == pytest.approx(0.8, abs=0.01)
+    with torch.no_grad():
+        result = patches.noisy - model.removed(patches.noisy, patches.profile, None)
+        true = (result.square() * patches.valid).mean()
+        assert PatchRisk(model)(patches).mean().item() == pytest.approx(true.item(), abs=0.015)
+
+
+def test_files_with_bad_pixels_train(noisy, rng, tmp_path):
+    for index, image in enumerate(noisy):
+        image[rng.random(image.shape) < 0.02] = np.nan
+        image[:, 40], image[5, 5] = np.nan, np.inf
+        io.write(tmp_path / f"{index}.fits", image)
+    output = tmp_path / "run"
+    surenet.train(TINY, data=tmp_path, output=output, correlated=0.3, binned=0.3, candidates=2)
+    assert metrics(output)[-1]["validation"] < 0.9 * metrics(output)[0]["validation"]
+
+
 def test_a_balance_of_one_half_descends_on_the_root_of_each_distance(scene):
     noise, probe = torch.randn(2, 3, 1, 64, 64, generator=seeded(0))
     clean = torch.tensor(scene).float() * torch.tensor([0.0, 0.05, 0.5]).view(3, 1, 1, 1)

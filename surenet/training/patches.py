@@ -12,12 +12,14 @@ from torchvision.transforms.v2 import functional as vision
 from surenet.denoiser import Denoiser
 from surenet.errors import InputError
 from surenet.fitting.losses import Patches, recorrupt
+from surenet.invalid import bridged
 from surenet.noise import Gaussian, Noise
 from surenet.training.config import Config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.sources import Source
 
 _TRIES = 200
+_MOST_MISSING = 0.25
 _BINNINGS = (2, 2, 3, 4, 6)
 
 
@@ -37,10 +39,12 @@ class PatchDrawer:
         probe = torch.randn(noisy.shape, generator=generator)
         white = torch.tensor([type(noise) is Gaussian for noise in noises])
         for index in (~white).nonzero()[:, 0]:
-            probe[index] = noises[index].probe(noisy[index][None], generator)[0]
+            probe[index] = noises[index].probe(noisy[index][None].nan_to_num(), generator)[0]
         patches = Patches(noisy, probe, torch.stack([self.profile(noise) for noise in noises]))
         if local:
             patches, white = replace(patches, probe=probe * local[0], local=local[0]), white & False
+        if not self.complete:
+            patches = _across_gaps(patches)
         if config.loss == "sure":
             return patches
         # A triangular law on the log scale: most patches near the middle, a few at the ends.
@@ -49,7 +53,7 @@ class PatchDrawer:
         result = recorrupt(patches, added)
         chosen = white & (torch.rand(count, generator=generator) < config.correlated)
         if chosen.any():
-            some = replace(patches, noisy=noisy[chosen], probe=probe[chosen])
+            some = replace(patches, noisy=patches.noisy[chosen], probe=patches.probe[chosen])
             for name, value in vars(recorrupt_correlated(some, self.model, generator)).items():
                 if value is not None:
                     getattr(result, name)[chosen] = value
@@ -61,7 +65,7 @@ class PatchDrawer:
         if self.config.binned and torch.rand((), generator=generator) < self.config.binned:
             binning = _BINNINGS[int(torch.randint(len(_BINNINGS), (), generator=generator))]
         candidates = [self._crop(generator, binning) for _ in range(self.config.candidates)]
-        crop, noise = max(candidates, key=lambda candidate: candidate[0].diff().abs().sum().item())
+        crop, noise = max(candidates, key=lambda pair: pair[0].diff().abs().nansum().item())
         across, down, turn = (torch.rand(3, generator=generator) < 0.5).tolist()
         crop = vision.horizontal_flip_image(crop) if across else crop
         crop = vision.vertical_flip_image(crop) if down else crop
@@ -79,11 +83,12 @@ class PatchDrawer:
             side = factor * self.config.patch
             top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
             crop = vision.crop_image(source.pixels, top, left, side, side)
-            if self.complete or crop.isfinite().all():
-                return avg_pool2d(crop, factor) * factor if factor > 1 else crop, source.noise
+            crop = avg_pool2d(crop, factor) * factor if factor > 1 else crop
+            if self.complete or crop.isnan().any(0).float().mean() <= _MOST_MISSING:
+                return crop, source.noise
             binning = 1  # Between gaps, there may be no room for a larger crop.
         raise InputError(
-            "hardly any patch is free of NaN or masked pixels; lower config key 'patch'"
+            "nearly every patch is over a quarter NaN or masked pixels; lower config key 'patch'"
         )
 
     def _profile(self, noise: Noise) -> Tensor:
@@ -91,3 +96,15 @@ class PatchDrawer:
         profile = noise.profile(transform, channels, self.model.color)
         white = torch.ones(channels, transform.levels, transform.orientations)
         return white if profile is None else profile.float()
+
+
+def _across_gaps(patches: Patches) -> Patches:
+    """``patches`` with each NaN bridged, as it is in denoising, and left out of the loss.
+
+    A bridged pixel holds its neighbours' noise. Bridging is linear, so a probe that is bridged
+    alike is still a draw of the patch's noise, and both losses stay unbiased.
+    """
+    gaps = patches.noisy.isnan()
+    parts = patches.noisy, patches.probe.masked_fill(gaps, math.nan)
+    noisy, probe = (bridged(part, part.nanmean((2, 3), keepdim=True)) for part in parts)
+    return replace(patches, noisy=noisy, probe=probe, valid=(~gaps).all(1, keepdim=True).float())

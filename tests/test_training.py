@@ -106,7 +106,7 @@ def test_scattered_gaps_leave_the_loss_unbiased(loss):
     pixels[torch.rand(pixels.shape, generator=seeded(1)) < 0.2] = torch.nan
     config = read_config(TINY, {"output": "unused", "loss": loss, "added": 1.0})
     model = surenet.Denoiser(Gains())
-    model.shrinker.gains.data.fill_(0.3)
+    model.shrinker.gains.data[0] = 0  # The mean of each 2x2 block.
     drawer = PatchDrawer([Source(pixels, surenet.noise.Gaussian(1.0))], model, config)
     patches = replace(drawer.draw(seeded(2), 400), weight=None)
     assert patches.valid.mean().item() == pytest.approx(0.8, abs=0.01)

@@ -61,28 +61,30 @@ class Denoiser(nn.Module):
         noise = noise if isinstance(noise, Noise) else Gaussian(noise)
         self._check(batch)
         stable = noise.stabilise(batch)
-        profile, _ = self.noise_layout(noise, stable)
-        removed = self.removed(stable, profile, self.local_deviation(noise, batch))
+        removed = self.removed(stable, *self.noise_layout(noise, stable, noise.shortfall(batch)))
         return noise.rebalance(noise.restore(stable - removed), batch)
 
-    def local_deviation(self, noise: Noise, noisy: Tensor) -> Tensor | None:
+    def local_deviation(
+        self, noise: Noise, stable: Tensor, shortfall: Tensor | None
+    ) -> Tensor | None:
         """Each pixel's deviation after stabilising, as this model should be told it.
 
         Below a few counts a pixel, stabilised noise is weaker than 1. A fit learns that by itself.
         A network must be told, which is worth up to 3 dB. The shortfall is itself noisy, and too
         low a level costs the more, hence the margin and the floor.
         """
-        shortfall = noise.shortfall(noisy) if self.shrinker.method == "net" else None
-        if shortfall is None:
-            return noise.local_deviation(noisy)
-        return (1.1 * shortfall).clamp(0.4, 1)
+        if shortfall is None or self.shrinker.method != "net":
+            return noise.local_deviation(stable)
+        return (1.1 * shortfall).clamp(0.4, 1).to(stable)
 
-    def noise_layout(self, noise: Noise, stable: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    def noise_layout(
+        self, noise: Noise, stable: Tensor, shortfall: Tensor | None = None
+    ) -> tuple[Tensor | None, Tensor | None]:
         """The ``profile`` and ``local`` arguments that describe ``noise`` on a stabilised batch."""
         profile = noise.profile(self.transform, stable.shape[1], self.color)
         if profile is not None:
             profile = profile[None].to(stable.dtype).to(stable.device)
-        return profile, noise.local_deviation(stable)
+        return profile, self.local_deviation(noise, stable, shortfall)
 
     def removed(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Tensor:
         """The estimate of the noise in a stabilised batch.

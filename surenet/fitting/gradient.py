@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
+from surenet.denoiser import Denoiser, centred
 from surenet.fitting.losses import Patches, PatchRisk, recorrupt
 from surenet.fitting.optimizer import Optimizer, rate_factor
 from surenet.fitting.stable import Stable
@@ -54,9 +54,9 @@ def adapt(
 
         def function(x: Tensor) -> Tensor:
             stable = noise.stabilise(x)
-            centred = (stable - stable.mean((2, 3), keepdim=True)).float().to(device)
-            removed = candidate.removed(centred, *candidate.noise_layout(noise, centred))
-            return noise.restore(stable - removed.cpu())
+            planes = centred(stable).float().to(device)
+            layout = candidate.noise_layout(noise, planes, noise.shortfall(x))
+            return noise.restore(stable - candidate.removed(planes, *layout).cpu())
 
         same_probe = torch.Generator().manual_seed(seed)
         return pixel_risks(function, whole, function(whole), noise, same_probe)
@@ -81,7 +81,10 @@ def _descend(
     """Steps on ``count`` random patches each, with SURE or else its recorrupted form."""
     device = next(model.parameters()).device
     optimizer, risk = Optimizer(model), PatchRisk(model)
-    layouts = [(*model.noise_layout(image.noise, image.pixels), image.weights) for image in images]
+    layouts = [
+        (*model.noise_layout(image.noise, image.pixels, image.shortfall), image.weights)
+        for image in images
+    ]
     areas = torch.tensor([float(weights.sum()) + 1 for *_, weights in layouts])
     for step in range(steps):
         chosen = int(torch.multinomial(areas, 1, generator=generator))

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from surenet.denoiser import centred
 from surenet.noise.base import STEP
 from surenet.transforms.borders import local_mean
 from surenet.transforms.cosine import cosine_basis
@@ -24,8 +25,7 @@ Remover = Callable[[Tensor], Tensor]
 def across_planes(remove: Remover, stable: Tensor) -> Tensor:
     """The noise that ``remove`` finds with the help of all the planes."""
     basis = cosine_basis(len(stable)).to(stable)
-    centred = stable - stable.mean((2, 3), keepdim=True)
-    return torch.tensordot(basis.T, remove(torch.tensordot(basis, centred, 1)), 1)
+    return torch.tensordot(basis.T, remove(torch.tensordot(basis, centred(stable), 1)), 1)
 
 
 def blend(alone: Tensor, together: Tensor, weight: float, fine: Tensor, coarse: Tensor) -> Tensor:

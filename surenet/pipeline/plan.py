@@ -81,7 +81,7 @@ class Plan:
             marks = spikes.find_spikes(stable, self._deviations(noise, stable)[0])
             whole = invalid.bridged(whole.masked_fill(marks, math.nan), level)
             stable = noise.stabilise(whole)
-        local = self.model.local_deviation(noise, whole)
+        local = self.model.local_deviation(noise, stable, noise.shortfall(whole))
         estimate = noise.restore(stable - self._removed(stable, noise, local))
         estimate = noise.rebalance(estimate if dark is None else whole.where(dark, estimate), whole)
         if self.strength < 1:

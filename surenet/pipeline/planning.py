@@ -140,17 +140,21 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
 def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
     sample = take_sample(group.sample.planes, 160_000, 80, neighbours.GROUP)
     generator = torch.Generator().manual_seed(seed)
-    terms, changes = torch.zeros(2), torch.zeros(2)
-    for index, window in enumerate(sample.windows):
-        image = Stable.of(window, sample.noise(plan.noise, group.variance, index))
-        local = image.noise.local_deviation(image.pixels)
-        remove = plan.exact().remover(image.noise, image.pixels, local, mixed=True)
-        probe = image.probe(generator)
-        terms += neighbours.weight_terms(remove, image.pixels, probe, image.weights)
-        changes += neighbours.change_terms(image.pixels, probe, image.weights)
+    images = [
+        Stable.of(window, sample.noise(plan.noise, group.variance, index))
+        for index, window in enumerate(sample.windows)
+    ]
+    probed = [(image.pixels, image.probe(generator), image.weights) for image in images]
+    change, expected = torch.stack([neighbours.change_terms(*parts) for parts in probed]).sum(0)
     # The estimate of correlated noise is raised on purpose, so it needs more room.
-    if changes[0] < (0.65 if type(image.noise) is Gaussian else 0.45) * changes[1]:
+    if change < (0.65 if type(images[0].noise) is Gaussian else 0.45) * expected:
         group.found.warnings.append("the planes share their noise, so each is denoised alone")
         return 0.0
+    plan, terms = plan.exact(), torch.zeros(2)
+    assert plan.model is not None
+    for image, parts in zip(images, probed, strict=True):
+        local = plan.model.local_deviation(image.noise, image.pixels, image.shortfall)
+        remove = plan.remover(image.noise, image.pixels, local, mixed=True)
+        terms += neighbours.weight_terms(remove, *parts)
     weight = (terms[1] / terms[0]).nan_to_num(0, 0, 0).clamp(0, 1).item()
     return weight if weight >= _LEAST_BLEND else 0.0

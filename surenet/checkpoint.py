@@ -109,7 +109,7 @@ def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, Tensor], dict[
                     f"reads ({FORMAT}); upgrade surenet"
                 )
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if recipe.get("crc32") not in (None, _crc(tensors)):
+        if recipe["crc32"] != _crc(tensors):
             raise InputError(f"{path}: damaged checkpoint: its checksum is wrong; copy it again")
         return tensors, recipe
     except (KeyError, TypeError, json.JSONDecodeError):

@@ -77,6 +77,7 @@ def with_recipe(**changes):
     [
         (lambda: with_recipe()[:-10], "damaged"),
         (lambda: locate("fast").read_bytes()[:-1000] + bytes(1000), "checksum"),
+        (lambda: with_recipe(crc32=None), "checksum"),
         (lambda: b"", "damaged"),
         (lambda: pickle.dumps({"weights": 1}), "not a surenet checkpoint"),
         (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a surenet checkpoint"),

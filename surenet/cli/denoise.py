@@ -39,8 +39,8 @@ _NOISELESS = 0.3
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.scheduler and arguments.device == "auto":
-        arguments.device = "cpu"  # The workers need not have the GPU that this machine has.
+    if arguments.scheduler:
+        arguments.device = cluster.worker_device(arguments.device)
     options = options_from(arguments)
     pairs = pair_files(arguments.inputs, arguments.output, arguments.skip_existing)
     extras = [Path(name) for name in (arguments.report, arguments.residual) if name]

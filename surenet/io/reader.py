@@ -8,7 +8,7 @@ from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
 from surenet.io.formats import PathLike, format_of, is_image
 from surenet.io.image import ImageFile
-from surenet.io.lazy import LazyArray, are_large
+from surenet.io.lazy import LazyArray, Matches, are_large
 
 
 def read(path: PathLike) -> ImageFile:
@@ -27,8 +27,8 @@ def read(path: PathLike) -> ImageFile:
             for image in file.images:
                 if isinstance(image.data, LazyArray):
                     image.data = image.data[...]
-                if isinstance(image.mask, LazyArray):
-                    image.mask = image.mask[...]
+                if isinstance(image.mask, Matches):
+                    image.mask = image.data == image.mask.value
     return file
 
 

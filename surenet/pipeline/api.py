@@ -13,7 +13,7 @@ from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.methods import fit_method
 from surenet.noise import Noise
 from surenet.noise.parsing import checked_kind
-from surenet.pipeline.cluster import is_dask, lazy_result
+from surenet.pipeline.cluster import is_dask, lazy_result, worker_device
 from surenet.pipeline.job import Job, Progress
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
@@ -73,8 +73,8 @@ def denoise(
     """
     if isinstance(image, torch.Tensor) and device == "auto" and image.device.type != "cpu":
         device = image.device
-    elif is_dask(image) and device == "auto":
-        device = "cpu"  # The workers need not have the GPU that this machine has.
+    elif is_dask(image):
+        device = worker_device(device)
     shape = method, transform, wavelet, levels
     options = Options(sigma, noise, *shape, model, tile, device, seed, strength, adapt, despike)
     job = Job(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)

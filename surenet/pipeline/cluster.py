@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
 from surenet import tiling
 from surenet.errors import InputError
@@ -14,6 +15,11 @@ from surenet.tiling import Tile
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "chunks")
+
+
+def worker_device(device: str | torch.device) -> str | torch.device:
+    """Under Dask ``auto`` is the CPU: the workers need not have the GPU that this machine has."""
+    return "cpu" if device == "auto" else device
 
 
 def lazy_result(job: Job) -> Any:

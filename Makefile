@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/surenet denoise data/samples/cell.png -o demo-cell.png --report demo-cell.html --overwrite
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

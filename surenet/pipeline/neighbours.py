@@ -41,12 +41,17 @@ def blend(alone: Tensor, together: Tensor, weight: float, fine: Tensor, coarse: 
     return alone + weight * (1 - veto) * (together - alone)
 
 
-def weight_terms(remove: Remover, stable: Tensor, probe: Tensor, valid: Tensor) -> Tensor:
-    """SURE of the blend is ``a w^2 - 2 b w`` plus a constant; this gives ``(a, b)``."""
+def weight_terms(
+    remove: Remover, remove_mixed: Remover, stable: Tensor, probe: Tensor, valid: Tensor
+) -> Tensor:
+    """SURE of the blend is ``a w^2 - 2 b w`` plus a constant; this gives ``(a, b)``.
+
+    ``remove`` is for the planes as they are, and ``remove_mixed`` for the transformed ones.
+    """
     moved = stable + STEP * probe
     alone = remove(stable)
-    difference = across_planes(remove, stable) - alone
-    change = across_planes(remove, moved) - remove(moved) - difference
+    difference = across_planes(remove_mixed, stable) - alone
+    change = across_planes(remove_mixed, moved) - remove(moved) - difference
     terms = difference.square(), probe * change / STEP - alone * difference
     return torch.stack([(term * valid).sum() for term in terms])
 

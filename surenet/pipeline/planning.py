@@ -154,7 +154,7 @@ def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
     assert plan.model is not None
     for image, parts in zip(images, probed, strict=True):
         local = plan.model.local_deviation(image.noise, image.pixels, image.shortfall)
-        remove = plan.remover(image.noise, image.pixels, local, mixed=True)
-        terms += neighbours.weight_terms(remove, *parts)
+        alone, mixed = (plan.remover(image.noise, image.pixels, local, m) for m in (False, True))
+        terms += neighbours.weight_terms(alone, mixed, *parts)
     weight = (terms[1] / terms[0]).nan_to_num(0, 0, 0).clamp(0, 1).item()
     return weight if weight >= _LEAST_BLEND else 0.0

@@ -116,14 +116,30 @@ def test_scattered_gaps_leave_the_loss_unbiased(loss):
         assert PatchRisk(model)(patches).mean().item() == pytest.approx(true.item(), abs=0.015)
 
 
-def test_files_with_bad_pixels_train(noisy, rng, tmp_path):
+@pytest.mark.parametrize("simulate", [None, "poisson:gain=4"])
+def test_files_with_bad_pixels_train(noisy, rng, tmp_path, simulate):
     for index, image in enumerate(noisy):
         image[rng.random(image.shape) < 0.02] = np.nan
         image[:, 40], image[5, 5] = np.nan, np.inf
         io.write(tmp_path / f"{index}.fits", image)
+    config = TINY | {"simulate": simulate, "correlated": 0.3, "binned": 0.3, "candidates": 2}
     output = tmp_path / "run"
-    surenet.train(TINY, data=tmp_path, output=output, correlated=0.3, binned=0.3, candidates=2)
+    surenet.train(config, data=tmp_path, output=output)
     assert metrics(output)[-1]["validation"] < 0.9 * metrics(output)[0]["validation"]
+
+
+def test_a_pixel_that_overflows_is_a_gap(rng):
+    images = rng.normal(0, 0.05, (2, 64, 64)).astype("f4")
+    images[:, 3, 3] = -3.4e38
+    config = read_config(TINY, {"output": "unused", "noise": "gaussian:sigma=0.05"})
+    (source,), _ = load_sources(config, list(images))
+    assert source.pixels.isfinite().sum() == 64**2 - 1
+
+
+def test_a_patch_without_noise_has_a_balanced_loss_of_zero():
+    flat = torch.zeros(1, 1, 32, 32)
+    patches = Patches(flat, flat, target=flat)
+    assert PatchRisk(surenet.Denoiser(Gains()), balance=0.6)(patches).item() == 0
 
 
 def test_a_balance_of_one_half_descends_on_the_root_of_each_distance(scene):

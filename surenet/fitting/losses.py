@@ -8,6 +8,9 @@ from torch import Tensor
 from surenet.denoiser import Denoiser
 from surenet.noise.base import STEP
 
+# Where a variance map is zero, a patch equals its target. Any other is far above this.
+_LEAST_DISTANCE = 1e-3
+
 
 @dataclass(frozen=True)
 class Patches:
@@ -85,9 +88,10 @@ class PatchRisk(torch.nn.Module):
             # SURE of y - r(y), with the probe standing in for the noise variance too.
             risk = removed.square() + probe.square() - 2 * probe * (moved - removed) / STEP
         mean = _weighted_mean(risk, patches)
-        if self.balance:
-            return mean / _weighted_mean(risk.detach() + probe.square(), patches) ** self.balance
-        return mean
+        if not self.balance:
+            return mean
+        distance = _weighted_mean(risk.detach() + probe.square(), patches)
+        return mean / distance.clamp(min=_LEAST_DISTANCE) ** self.balance
 
 
 def _weighted_mean(values: Tensor, patches: Patches) -> Tensor:

@@ -130,10 +130,11 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
             runs = [group.gather(values, Box(run)) for run in range(planes.runs)]
             noise = noise.with_values(torch.cat(runs)[:, : pixels.shape[1]])
         if config.simulate:
-            pixels = noise.sample(pixels, generator)
+            pixels = noise.sample(pixels.nan_to_num(), generator).where(~pixels.isnan(), pixels)
         if not noise.variance(pixels).nan_to_num().max() > 0:
             continue
-        stable = noise.stabilise(pixels)
+        # An undeclared mark for missing data, such as -3.4e38, may overflow here.
+        stable = noise.stabilise(pixels).nan_to_num(torch.nan, torch.nan, torch.nan)
         stable = stable - stable.nanmean((2, 3), keepdim=True)
         local = noise.local_deviation(stable)
         for number, plane in enumerate(stable):

@@ -135,8 +135,8 @@ def test_stars_keep_their_flux_and_the_sky_its_mean(method, rng, shot):
 
 def test_a_blank_frame_grows_no_structure(rng):
     result = surenet.denoise(rng.normal(0, 10, (256, 256)))
-    assert result.std() < 0.7
-    assert np.abs(result).max() < 5
+    assert result.std() < 0.5
+    assert np.abs(result).max() < 7  # The largest of so many runs from 3 to 7 between draws.
 
 
 @pytest.mark.parametrize("mean", [0.1, 0.3, 1, 5])

@@ -40,7 +40,8 @@ def test_a_flash_stays_in_its_frame(drifting, rng, height):
     result = surenet.denoise(clean + rng.normal(0, 20, clean.shape), sigma=20)
     flash = (result - drifting)[:, spot].mean(1)
     assert flash[6] > 0.8 * height
-    assert np.abs(np.delete(flash, 6)).max() < 6
+    # A faint flash leaks about 4, and the noise's own mean over the spot has a deviation of 2.
+    assert np.abs(np.delete(flash, 6)).max() < 8
 
 
 def test_unrelated_planes_are_not_mixed(photo, rng):

@@ -56,12 +56,18 @@ class Denoiser(nn.Module):
         """How many pixels away an input can change an output."""
         return self.transform.reach + self.shrinker.reach
 
+    @property
+    def takes_shortfall(self) -> bool:
+        """Whether ``local_deviation`` uses a shortfall, which costs a pass over the pixels."""
+        return self.shrinker.method == "net"
+
     def forward(self, batch: Tensor, noise: Noise | float) -> Tensor:
         """Denoise (batch, channel, *space), in its own units. A number is a Gaussian sigma."""
         noise = noise if isinstance(noise, Noise) else Gaussian(noise)
         self._check(batch)
         stable = noise.stabilise(batch)
-        removed = self.removed(stable, *self.noise_layout(noise, stable, noise.shortfall(batch)))
+        shortfall = noise.shortfall(batch) if self.takes_shortfall else None
+        removed = self.removed(stable, *self.noise_layout(noise, stable, shortfall))
         return noise.rebalance(noise.restore(stable - removed), batch)
 
     def local_deviation(
@@ -73,7 +79,7 @@ class Denoiser(nn.Module):
         A network must be told, which is worth up to 3 dB. The shortfall is itself noisy, and too
         low a level costs the more, hence the margin and the floor.
         """
-        if shortfall is None or self.shrinker.method != "net":
+        if shortfall is None or not self.takes_shortfall:
             return noise.local_deviation(stable)
         return (1.1 * shortfall).clamp(0.4, 1).to(stable)
 

@@ -81,7 +81,8 @@ class Plan:
             marks = spikes.find_spikes(stable, self._deviations(noise, stable)[0])
             whole = invalid.bridged(whole.masked_fill(marks, math.nan), level)
             stable = noise.stabilise(whole)
-        local = self.model.local_deviation(noise, stable, noise.shortfall(whole))
+        shortfall = noise.shortfall(whole) if self.model.takes_shortfall else None
+        local = self.model.local_deviation(noise, stable, shortfall)
         estimate = noise.restore(stable - self._removed(stable, noise, local))
         estimate = noise.rebalance(estimate if dark is None else whole.where(dark, estimate), whole)
         if self.strength < 1:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from surenet import noise, scalar, shrinkers, transforms
     from surenet.checkpoint import load, save
     from surenet.denoiser import Denoiser
+    from surenet.files import denoise_file
     from surenet.pipeline.api import denoise, estimate_noise, fit
     from surenet.pipeline.summary import Report
     from surenet.risk import sure
@@ -25,6 +26,7 @@ __all__ = [
     "Report",
     "SurenetWarning",
     "denoise",
+    "denoise_file",
     "estimate_noise",
     "fit",
     "load",
@@ -41,6 +43,7 @@ _HOMES = {
     "Denoiser": "denoiser",
     "Report": "pipeline.summary",
     "denoise": "pipeline.api",
+    "denoise_file": "files",
     "estimate_noise": "pipeline.api",
     "fit": "pipeline.api",
     "load": "checkpoint",
@@ -52,7 +55,10 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(importlib.import_module(f"surenet.{_HOMES[name]}"), name)
+        from surenet.devices import own_defaults
+
+        with own_defaults():  # Some modules make tensors as they are imported.
+            return getattr(importlib.import_module(f"surenet.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"surenet.{name}")
     raise AttributeError(f"module 'surenet' has no attribute {name!r}")

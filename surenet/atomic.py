@@ -7,6 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from surenet.errors import InputError
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse a path that is taken, or whose folder is missing."""
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path}: the output exists; choose another name, or pass --overwrite")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}; create it or choose another")
+
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:

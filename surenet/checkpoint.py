@@ -13,6 +13,7 @@ from torch import Tensor
 
 from surenet.atomic import atomic_path
 from surenet.denoiser import Denoiser
+from surenet.devices import own_defaults
 from surenet.errors import InputError
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
@@ -29,6 +30,7 @@ def save(model: Denoiser, path: str | os.PathLike[str]) -> None:
     write_tensors(path, model.shrinker.state_dict(), recipe_of(model))
 
 
+@own_defaults()
 def load(name: str | os.PathLike[str], *, shrinker: Shrinker | None = None) -> Denoiser:
     """A shipped model (``"gray"``, ``"color"``, ``"fast"``) or a checkpoint, on the CPU.
 
@@ -49,6 +51,7 @@ def load(name: str | os.PathLike[str], *, shrinker: Shrinker | None = None) -> D
                 shrinker = make_shrinker(recipe["method"], *shape, **recipe["options"])
         shrinker.load_state_dict(tensors)
         model = Denoiser(shrinker, recipe["passes"])
+        model._octaves = recipe.get("octaves", model._octaves)
         model.provenance = recipe["provenance"]
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{name}: damaged checkpoint: its weights do not fit its recipe") from None
@@ -80,6 +83,7 @@ def recipe_of(model: Denoiser) -> dict[str, Any]:
         "channels": shrinker.channels,
         "options": shrinker.options,
         "passes": model.passes,
+        "octaves": model._octaves,
         "provenance": model.provenance,
     }
 

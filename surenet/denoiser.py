@@ -1,13 +1,20 @@
 """A transform and a shrinker as one module."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
+from surenet import faint
+from surenet.devices import plain_tensors
 from surenet.errors import InputError
+from surenet.frame import Frame, centred, is_rgb, prepare
 from surenet.noise import Gaussian, Noise
+from surenet.noise.deviation import Deviation
+from surenet.noise.gaussian import as_noise
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Transform, from_opponent, to_opponent
-from surenet.transforms.borders import local_mean, mirror
+from surenet.transforms.borders import mirror
 
 # Each pass moves the grid of a decimated transform (down, right) and may flip the image. The
 # shifts are odd and unlike in every bit, so that no two passes share block edges at a level.
@@ -15,22 +22,13 @@ from surenet.transforms.borders import local_mean, mirror
 _PASSES = ((0, 0, False), (11, 11, True), (6, 13, False), (13, 6, True))
 
 
-def centred(stable: Tensor) -> Tensor:
-    """(batch, channel, *space) less a typical value of each plane, which no wild pixel can move.
-
-    Shrinkers ignore an offset. Taking it off first keeps float32 precise enough.
-    """
-    some = stable.detach().flatten(2)
-    some = some[..., :: some.shape[2] // 64 | 1]
-    return stable - some.sort(2).values[..., some.shape[2] // 2][(..., *[None] * (stable.ndim - 2))]
-
-
 class Denoiser(nn.Module):
-    """``model(batch, noise)``: stabilise, transform, shrink, and go back.
+    """``model(batch, noise)``: prepare, transform, shrink, and go back.
 
-    A shrinker of three channels works on opponent colour; one of a single channel takes any number
-    of channels one at a time. Outside training, the result is the mean of ``passes`` shifted and
-    flipped passes, which hides the block grid of a decimated transform.
+    Three channels are RGB, and are denoised in opponent colour. A shrinker of a single channel
+    takes any number of channels one at a time. Outside training, the result is the mean of
+    ``passes`` shifted and flipped passes, which hides the block grid of a decimated transform,
+    and a scene that is fainter than its noise is also denoised at coarser scales.
     """
 
     takes_noise = True
@@ -42,6 +40,9 @@ class Denoiser(nn.Module):
         self.shrinker = shrinker
         self.passes = passes
         self.provenance: dict[str, object] = {}
+        # How many times a faint scene is binned. A fit sets this for the image that it was fitted
+        # to. A network serves any image, and None lets each decide.
+        self._octaves: float | None = None if shrinker._pretrained else 0.0
 
     @property
     def transform(self) -> Transform:
@@ -53,70 +54,36 @@ class Denoiser(nn.Module):
 
     @property
     def reach(self) -> int:
-        """How many pixels away an input can change an output."""
+        """How many pixels away an input can change the output of ``noise_in``."""
         return self.transform.reach + self.shrinker.reach
 
-    @property
-    def takes_shortfall(self) -> bool:
-        """Whether ``local_deviation`` uses a shortfall, which costs a pass over the pixels."""
-        return self.shrinker.method == "net"
+    @plain_tensors()
+    def forward(self, batch: Tensor, noise: Noise | float | Tensor) -> Tensor:
+        """Denoise (batch, channel, *space) in its own units, each item as ``denoise`` would.
 
-    def forward(self, batch: Tensor, noise: Noise | float) -> Tensor:
-        """Denoise (batch, channel, *space), in its own units. A number is a Gaussian sigma."""
-        noise = noise if isinstance(noise, Noise) else Gaussian(noise)
+        ``noise`` is a model, or the sigma of white Gaussian noise: a number, one for each channel,
+        or a tensor that broadcasts against the batch.
+        """
         self._check(batch)
-        stable = noise.stabilise(batch)
-        shortfall = noise.shortfall(batch) if self.takes_shortfall else None
-        removed = self.removed(stable, *self.noise_layout(noise, stable, shortfall))
-        return noise.rebalance(noise.restore(stable - removed), batch)
+        noise = as_noise(noise, batch)
+        frame, restore = prepare(batch, noise)
+        rgb = [is_rgb(item[None], noise) for item in batch]
+        if len(set(rgb)) == 1:
+            parts = [replace(frame, rgb=rgb[0])]
+        else:
+            parts = [replace(frame.crop((slice(i, i + 1),)), rgb=own) for i, own in enumerate(rgb)]
+        octaves = 0.0 if self.training else self._octaves
+        return restore(torch.cat([faint.across_scales(self.noise_in, p, octaves) for p in parts]))
 
-    def local_deviation(
-        self, noise: Noise, stable: Tensor, shortfall: Tensor | None
-    ) -> Tensor | None:
-        """Each pixel's deviation after stabilising, as this model should be told it.
-
-        Below a few counts a pixel, stabilised noise is weaker than 1. A fit learns that by itself.
-        A network must be told, which is worth up to 3 dB. The shortfall is itself noisy, and too
-        low a level costs the more, hence the margin and the floor.
-        """
-        if shortfall is None or not self.takes_shortfall:
-            return noise.local_deviation(stable)
-        return (1.1 * shortfall).clamp(0.4, 1).to(stable)
-
-    def noise_layout(
-        self, noise: Noise, stable: Tensor, shortfall: Tensor | None = None
-    ) -> tuple[Tensor | None, Tensor | None]:
-        """The ``profile`` and ``local`` arguments that describe ``noise`` on a stabilised batch."""
-        profile = noise.profile(self.transform, stable.shape[1], self.color)
-        if profile is not None:
-            profile = profile[None].to(stable.dtype).to(stable.device)
-        return profile, self.local_deviation(noise, stable, shortfall)
-
-    def removed(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Tensor:
-        """The estimate of the noise in a stabilised batch.
-
-        Args:
-            stable: (batch, channel, *space).
-            profile: Each subband's deviation, (batch or 1, channel, level, orientation), or None.
-            local: Each pixel's deviation, shaped like ``stable``, or None.
-        """
+    def noise_in(self, frame: Frame) -> Tensor:
+        """The noise that the model finds in a frame. Every use of a model comes down to this."""
         count = 1 if self.training else self.passes
-        total = self._one_pass(stable, profile, local, *_PASSES[0])
+        # A plane of one row or one column is a line.
+        own = frame.moved(lambda x: x.flatten(2)) if self.transform.ndim == 1 else frame
+        total = self._one_pass(own, *_PASSES[0])
         for view in _PASSES[1:count]:
-            total = total + self._one_pass(stable, profile, local, *view)
-        return (total / count if count > 1 else total).to(stable.dtype)
-
-    def subbands(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Subbands:
-        """What the shrinker sees of a stabilised batch."""
-        like = next(iter(self.shrinker.state_dict().values()), stable)
-        x = centred(stable).to(like.dtype)
-        if profile is not None:
-            profile = self._grouped(profile.to(x.dtype).expand(len(x), -1, -1, -1))
-        lows, details = self.transform.analyse(to_opponent(x) if self.color else self._grouped(x))
-        units = self._units(profile, None if local is None else local.to(x.dtype))
-        if units is not None:
-            details = [level / unit for level, unit in zip(details, units, strict=True)]
-        return Subbands(details, lows, units, profile)
+            total = total + self._one_pass(own, *view)
+        return (total / count).to(frame.pixels.dtype).reshape(frame.pixels.shape)
 
     def divergence(self, batch: Tensor, noise: Gaussian) -> Tensor | None:
         """Each item's exact divergence under white noise, or None if there is no cheap one."""
@@ -124,9 +91,14 @@ class Denoiser(nn.Module):
         # The weights take memory in the square of a side.
         if not self.shrinker.pointwise or self.passes > 1 or max(shape) > 1024 or not noise.sigma:
             return None
+        frame = prepare(batch, noise)[0]
+        rgb, *others = {is_rgb(item[None], noise) for item in batch}
+        plain = torch.equal(frame.pixels, centred(noise.stabilise(batch)))
+        if others or self._octaves != 0 or not plain:
+            return None  # More than the shrinker acts on these pixels.
         wanted = torch.is_grad_enabled()
         with torch.enable_grad():
-            bands = self.subbands(noise.stabilise(batch), None, None)
+            bands = subbands_of(self, replace(frame, rgb=rgb))
             details = [d if d.requires_grad else d.requires_grad_() for d in bands.details]
             total = torch.stack([level.sum() for level in self.shrinker(bands).details]).sum()
             slopes = torch.autograd.grad(total, details, create_graph=wanted)
@@ -134,60 +106,30 @@ class Denoiser(nn.Module):
         lost = [(1 - s) * w.to(s.dtype).to(s.device) for s, w in zip(slopes, weights, strict=True)]
         return batch[0].numel() - torch.cat([x.reshape(len(batch), -1) for x in lost], 1).sum(1)
 
-    def _one_pass(
-        self,
-        stable: Tensor,
-        profile: Tensor | None,
-        local: Tensor | None,
-        down: int,
-        right: int,
-        flip: bool,
-    ) -> Tensor:
+    def _one_pass(self, frame: Frame, down: int, right: int, flip: bool) -> Tensor:
         space = list(range(-self.transform.ndim, 0))
         shifts = (0, down, right)[-len(space) :]
 
-        def padded(x: Tensor) -> Tensor:
+        def viewed(x: Tensor) -> Tensor:
             for axis, shift in zip(space, shifts, strict=True):
                 spare = -(x.shape[axis] + shift) % self.transform.period
                 x = mirror(x, axis, shift, spare if self.shrinker.whole_blocks or flip else 0)
-            return x
+            return x.flip(space) if flip else x
 
-        def turned(x: Tensor) -> Tensor:
-            return x.flip(space).neg_() if flip else x
-
-        x = turned(padded(stable))
-        bands = self.subbands(x, profile, None if local is None else turned(padded(local)).abs())
+        view = replace(frame, valid=None).moved(viewed)
+        bands = subbands_of(self, replace(view, pixels=-view.pixels) if flip else view)
         shrunk = self.shrinker(bands)
         # Synthesising what was removed, not what is left, keeps the image's own precision.
         details = [old - new for old, new in zip(bands.details, shrunk.details, strict=True)]
         if bands.units is not None:
             details = [level * unit for level, unit in zip(details, bands.units, strict=True)]
-        x = self.transform.synthesise(bands.lows[-1] - shrunk.lows[-1], details, x.shape[2:])
-        x = from_opponent(x) if self.color else x.unflatten(0, stable.shape[:2])[:, :, 0]
-        x = turned(x)
+        low = bands.lows[-1] - shrunk.lows[-1]
+        x = self.transform.synthesise(low, details, view.pixels.shape[2:]).reshape_as(view.pixels)
+        x = from_opponent(x) if self.color or frame.rgb else x
+        x = x.flip(space).neg_() if flip else x
         for axis, shift in zip(space, shifts, strict=True):
-            x = x.narrow(axis, shift, stable.shape[axis])
+            x = x.narrow(axis, shift, frame.pixels.shape[axis])
         return x
-
-    def _grouped(self, x: Tensor) -> Tensor:
-        """Channels that are shrunk one at a time become items of the batch."""
-        return x if self.color else x.flatten(0, 1)[:, None]
-
-    def _units(self, profile: Tensor | None, local: Tensor | None) -> list[Tensor] | None:
-        ndim = self.transform.ndim
-        units = None
-        if profile is not None:
-            units = [level[(..., *[None] * ndim)] for level in profile.unbind(2)]
-        if local is not None:
-            variance = local.square().mean(1, keepdim=True) if self.color else local.square()
-            # Haar's low-pass is the mean over a coefficient's support, which is its variance.
-            # Longer filters ring, so their low-pass is floored by its own neighbourhood.
-            lows, _ = self.transform.analyse(self._grouped(variance))
-            if len(self.transform.bank[0]) > 2:
-                lows = [low.maximum(local_mean(low.abs(), ndim) / 2) for low in lows]
-            means = [low.unsqueeze(2) / 2 ** (ndim * (i + 1) / 2) for i, low in enumerate(lows)]
-            units = [mean.sqrt() * (units[i] if units else 1) for i, mean in enumerate(means)]
-        return units
 
     def _check(self, batch: Tensor) -> None:
         if batch.ndim != self.transform.ndim + 2 or not batch.is_floating_point():
@@ -199,3 +141,64 @@ class Denoiser(nn.Module):
             raise InputError(
                 f"a colour model takes 3 channels, not {batch.shape[1]}; use a grey model"
             )
+
+    # The same steps for callers who stabilise the pixels themselves. ``profile`` is each subband's
+    # deviation, (batch or 1, channel, level, orientation), and ``local`` each pixel's; None is 1.
+
+    def removed(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Tensor:
+        """The estimate of the noise in a stabilised batch."""
+        return self.noise_in(_frame_of(stable, profile, local))
+
+    def subbands(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Subbands:
+        """What the shrinker sees of a stabilised batch."""
+        return subbands_of(self, _frame_of(stable, profile, local))
+
+    def noise_layout(
+        self, noise: Noise, stable: Tensor, shortfall: Tensor | None = None
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """The ``profile`` and ``local`` that describe ``noise`` on a stabilised batch."""
+        profile = noise.profile(self.transform, stable.shape[1], self.color)
+        local = self.local_deviation(noise, stable, shortfall)
+        return None if profile is None else profile[None].to(stable), local
+
+    def local_deviation(
+        self, noise: Noise, stable: Tensor, shortfall: Tensor | None
+    ) -> Tensor | None:
+        """The ``local`` of a stabilised batch, given ``noise.shortfall`` of its pixels."""
+        if shortfall is None or not self.takes_shortfall:
+            return noise.local_deviation(stable)
+        # The shortfall is itself noisy, and too low a level costs more than too high a one.
+        return (1.1 * shortfall).clamp(0.4, 1).to(stable)
+
+    @property
+    def takes_shortfall(self) -> bool:
+        """Whether ``local_deviation`` uses a shortfall. A fit learns it by itself."""
+        return self.shrinker._pretrained
+
+
+def components(model: Denoiser, frame: Frame, x: Tensor) -> Tensor:
+    """``x``, shaped like the frame's pixels, in the channels and items that the shrinker takes."""
+    # Colour differences are much smoother than colours, which helps a grey model too.
+    return _grouped(model, to_opponent(x) if model.color or frame.rgb else x)
+
+
+def subbands_of(model: Denoiser, frame: Frame) -> Subbands:
+    """What the model's shrinker sees of a frame: each coefficient in units of its own noise."""
+    dtype = next(iter(model.shrinker.state_dict().values()), frame.pixels).dtype
+    pixels = frame.pixels.to(dtype)
+    lows, details = model.transform.analyse(components(model, frame, pixels))
+    units, profile = frame.deviation.subbands(model.transform, pixels, model.color or frame.rgb)
+    if units is not None:
+        if not model.color:
+            units = [_grouped(model, u.expand(-1, pixels.shape[1], *u.shape[2:])) for u in units]
+        details = [level / unit for level, unit in zip(details, units, strict=True)]
+    return Subbands(details, lows, units, None if profile is None else _grouped(model, profile))
+
+
+def _grouped(model: Denoiser, x: Tensor) -> Tensor:
+    """Channels that are shrunk one at a time become items of the batch."""
+    return x if model.color else x.flatten(0, 1)[:, None]
+
+
+def _frame_of(stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Frame:
+    return Frame(centred(stable), Deviation(None if local is None else local.square(), profile))

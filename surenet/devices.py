@@ -1,11 +1,42 @@
-"""Choosing where to compute."""
+"""Where and in what precision to compute, whatever global state the caller has set in torch."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar, cast
 
 import torch
 
 from surenet.errors import InputError
+
+F = TypeVar("F", bound=Callable)
+
+
+@contextmanager
+def plain_tensors() -> Iterator[None]:
+    """Within this block or decorated function, new tensors are float32 on the CPU."""
+    with ExitStack() as stack:
+        # Both are set only where they differ: the dtype is shared by all threads, and a device
+        # context slows every operation.
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            torch.set_default_dtype(torch.float32)
+            stack.callback(torch.set_default_dtype, dtype)
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        yield
+
+
+@contextmanager
+def own_defaults() -> Iterator[None]:
+    """``plain_tensors``, with gradients on and autocast off. Every entry point runs in this."""
+    no_autocast = torch.autocast("cpu", enabled=False)
+    with plain_tensors(), torch.inference_mode(False), torch.enable_grad(), no_autocast:
+        yield
+
+
+def constant(function: F) -> F:
+    """Cache a function's tensors, so that they do not depend on the state of its first caller."""
+    return cast(F, cache(own_defaults()(function)))
 
 
 def keep_freed_memory() -> None:
@@ -17,17 +48,25 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
-def computing_in(precision: torch.dtype | None, device: torch.device) -> AbstractContextManager:
+@contextmanager
+def computing_in(precision: torch.dtype | None, device: torch.device) -> Iterator[None]:
     """Convolutions in a reduced precision, or with None in the full one.
 
     By default cuDNN rounds float32 to 10 bits, which would swamp the finite differences of SURE.
     """
-    if precision:
-        return torch.autocast(device.type, precision)
-    if device.type != "cuda":
-        return nullcontext()
-    cudnn = torch.backends.cudnn
-    return cudnn.flags(cudnn.enabled, cudnn.benchmark, None, cudnn.deterministic, allow_tf32=False)
+    with ExitStack() as stack:
+        if precision:
+            stack.enter_context(torch.autocast(device.type, precision))
+        elif device.type == "cuda":
+            # Once a program has used fp32_precision, which torch 2.9 added, reading the older
+            # allow_tf32 raises an error.
+            cudnn = torch.backends.cudnn
+            newer = hasattr(cudnn, "conv")
+            owner = cudnn.conv if newer else cudnn  # type: ignore[attr-defined]
+            name, full = ("fp32_precision", "ieee") if newer else ("allow_tf32", False)
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, full)
+        yield
 
 
 def choose_device(name: str | torch.device) -> torch.device:

@@ -9,8 +9,8 @@ import torch
 
 from surenet import io
 from surenet.errors import InputError
-from surenet.noise import Noise, VarianceMap
-from surenet.pipeline.planes import Box, Planes
+from surenet.noise import Noise
+from surenet.pipeline.planes import Planes, Window
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,12 @@ def simulated_pairs(
     for path in _images(folder):
         planes = _read(path, axes)
         noisy = planes.data.astype(planes.dtype)
-        for group in planes.groups():
-            for box in map(Box, range(planes.runs)):
-                own = group.own(noise)
-                if isinstance(own, VarianceMap):
-                    own = own.with_values(
-                        group.gather(planes.fitted(own.values, "variance map"), box)
-                    )
-                noisy[group.index(box)] = group.scatter(own.sample(group.read(box), generator))
+        for group in planes.with_maps(noise).groups():
+            for window in map(Window, range(planes.runs)):
+                own = group.noise_in([window], group.own(noise))
+                noisy[group.index(window)] = group.scatter(
+                    own.sample(group.read(window), generator)
+                )
         yield Pair(path.name, noisy, planes.data, planes.axes.letters)
 
 

@@ -48,12 +48,29 @@ def without_filled(pixels: Tensor, side: int = FILLED_SIDE) -> Tensor:
     return pixels if marks is None else pixels.masked_fill(marks, math.nan)
 
 
+def gaps(pixels: Tensor) -> Tensor | None:
+    """Which pixels of (plane, channel, *space) are filled or not finite; None if none."""
+    marks = filled(_planes(pixels.detach()))
+    marks = None if marks is None else marks.reshape(pixels.shape)
+    if pixels.detach().sum().isfinite():  # Much quicker than looking at each.
+        return marks
+    return ~pixels.isfinite() if marks is None else marks | ~pixels.isfinite()
+
+
+def _planes(pixels: Tensor) -> Tensor:
+    """A line as a plane of one row, and a volume's planes as channels."""
+    return pixels.unsqueeze(2) if pixels.ndim == 3 else pixels.flatten(1, -3)
+
+
 def bridged(pixels: Tensor, fallback: Tensor) -> Tensor:
     """``pixels`` with each NaN replaced by a mean of the nearest values, or else ``fallback``."""
+    ndim = min(2, pixels.ndim - 2)
     for step in _BRIDGE_STEPS:
         missing = pixels.isnan()
         if not missing.any():
             return pixels
-        weight = local_mean((~missing).to(pixels.dtype), 2, 1, step)
-        pixels = torch.where(missing, local_mean(pixels.nan_to_num(), 2, 1, step) / weight, pixels)
+        weight = local_mean((~missing).to(pixels.dtype), ndim, 1, step)
+        # The floor keeps 0/0 out of the gradient.
+        mean = local_mean(pixels.nan_to_num(), ndim, 1, step) / weight.clamp(min=1e-3)
+        pixels = torch.where(missing & (weight > 0), mean, pixels)
     return torch.where(pixels.isnan(), fallback, pixels)

@@ -1,17 +1,24 @@
 """Stein's unbiased risk estimate (SURE) of any function."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from surenet.devices import plain_tensors
 from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
 from surenet.noise.base import Function
+from surenet.noise.gaussian import as_noise
+from surenet.noise.poisson import without_pattern
 
 
+@plain_tensors()
 def sure(
     function: Function,
     batch: Tensor,
-    noise: Noise | float,
+    noise: Noise | float | Tensor,
     *,
     probes: int = 1,
     seed: int | None = None,
@@ -26,7 +33,8 @@ def sure(
             model may be given as it is. If it has a method ``divergence(batch, noise)`` that
             returns each item's exact divergence, that is used; otherwise random probes are.
         batch: Noisy images, (batch, channel, *space).
-        noise: Their noise, or the deviation of white Gaussian noise.
+        noise: Their noise, or the deviation of white Gaussian noise: a number, one for each
+            channel, or a tensor that broadcasts against the batch and may have gradients.
         probes: How many probes to average.
         seed: Fixes the probes. By default they come from torch's global generator.
 
@@ -37,8 +45,11 @@ def sure(
         raise InputError("batch must be a floating-point tensor of shape (batch, channel, *space)")
     if probes < 1:
         raise InputError(f"probes must be at least 1, not {probes}")
-    model = noise if isinstance(noise, Noise) else Gaussian(noise)
-    apply = (lambda x: function(x, model)) if hasattr(function, "takes_noise") else function  # type: ignore[call-arg]
+    model, apply = as_noise(noise, batch), function
+    if hasattr(function, "takes_noise"):
+        # A surenet model removes a camera's pattern, so its error is judged without it.
+        batch, model = without_pattern(batch, model)
+        apply = partial(_with_noise, function, model)
     estimate = apply(batch)
     if type(model) is Gaussian and isinstance(model.sigma, float):
         divergence = function.divergence(batch, model) if hasattr(function, "divergence") else None
@@ -48,6 +59,10 @@ def sure(
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     risks = [pixel_risks(apply, batch, estimate, model, generator) for _ in range(probes)]
     return torch.stack(risks).mean(0).flatten(1).mean(1)
+
+
+def _with_noise(model: Any, noise: Noise, batch: Tensor) -> Tensor:
+    return model(batch, noise)
 
 
 def pixel_risks(

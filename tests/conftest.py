@@ -28,5 +28,5 @@ def scene(photo):
 @pytest.fixture(params=["auto", "soft", "prior-free", "sparse-em", "bump", "mlp"])
 def method(request, monkeypatch):
     # These tests are about inputs, not about how far the mlp's fit gets.
-    monkeypatch.setattr("surenet.fitting.gradient._MLP_STEPS", 10)
+    monkeypatch.setattr("surenet.fitting.mlp._STEPS", 10)
     return request.param

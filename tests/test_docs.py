@@ -12,7 +12,7 @@ from astropy.io import fits
 from PIL import Image
 
 from surenet.cli import main
-from surenet.training.config import Config, Options
+from surenet.training.config import Config, Sizes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,5 +72,5 @@ def test_links_lead_somewhere(page):
 
 def test_every_config_key_is_described():
     text = (ROOT / "docs/training.md").read_text("utf-8")
-    keys = [*Config.model_fields, *(f"options.{name}" for name in Options.model_fields)]
+    keys = [*Config.model_fields, *(f"options.{name}" for name in Sizes.model_fields)]
     assert [key for key in keys if f"`{key}`" not in text] == []

@@ -40,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print each report as one line of JSON")
     add("--report", metavar="FILE", help="write an HTML page about the result")
     add("--residual", metavar="FILE", help="write what was removed, as floats")
+    add("--error-map", metavar="FILE", help="write each pixel's estimated rms error, as floats")
+    add("--sequence", action="store_true", help="take a folder of numbered frames as one movie")
     add("--scheduler", metavar="ADDRESS", help="run the tiles on a dask.distributed cluster")
 
     add = command("inspect", "show a file's axes, calibration and estimated noise").add_argument
@@ -59,6 +61,20 @@ def build_parser() -> argparse.ArgumentParser:
     add("--peak", type=float, help="the peak of PSNR (default: the type's, or a float's range)")
     add("--json", action="store_true", help="print JSON")
 
+    add = command(
+        "calibrate", "measure a camera's gain, offset and read noise in each pixel"
+    ).add_argument
+    add("darks", metavar="DARKS", help="a stack, or a folder of frames, taken without light")
+    add("flats", nargs="*", metavar="FLATS", help="the same under even light, one for each level")
+    add("-o", "--output", required=True, metavar="FILE", help="a JSON file, which --noise accepts")
+    add("--gain", type=float, help="the units that one photon adds, if there are no flats")
+    add("--overwrite", action="store_true", help="replace existing files")
+
+    add = command("export", "write a model as ONNX, for images of any size").add_argument
+    add("model", metavar="MODEL", help="gray, color, fast, or a checkpoint")
+    add("-o", "--output", required=True, metavar="FILE", help="the .onnx file")
+    add("--overwrite", action="store_true", help="replace an existing file")
+
     add = command("train", "train a model on noisy images").add_argument
     add("config", metavar="CONFIG", help="a TOML file; see configs/")
     add("overrides", nargs="*", metavar="key=value")
@@ -74,7 +90,10 @@ def _add_method(parser: argparse.ArgumentParser) -> None:
     add("--transform", help="swt (stationary) or dwt (decimated)")
     add("--wavelet", help="an orthogonal PyWavelets name, such as haar or sym8")
     add("--levels", type=int, help="the depth of the transform (default: 4)")
-    add("--strength", type=float, default=1.0, help="the share of the noise to remove, 0 to 1")
+    add("--strength", type=float, default=1.0, help="below 1 leaves grain; up to 5 smooths more")
+    add("--chroma", type=float, default=1.0, help="a further strength for colour noise alone")
+    add("--mosaic", default="auto", help="auto, none, or a Bayer pattern: RGGB, BGGR, GRBG, GBRG")
+    add("--stack", help="auto uses the other planes; off, the default for .mrcs, keeps them apart")
     add("--adapt", type=int, default=0, metavar="STEPS", help="fine-tune on the image itself")
     add("--despike", action="store_true", help="also remove hot pixels and cosmic rays")
     add("--axes", help=_AXES)

@@ -16,8 +16,8 @@ from surenet.cli.options import options_from
 from surenet.errors import InputError
 from surenet.evaluation import Pair, real_pairs, simulated_pairs
 from surenet.noise import Noise
-from surenet.pipeline.job import Job
 from surenet.pipeline.planes import Planes
+from surenet.pipeline.run import Run
 
 _COLUMNS = {"input_psnr": "input dB", "psnr": "PSNR dB", "ssim": "SSIM", "seconds": "seconds"}
 
@@ -32,10 +32,10 @@ def run(arguments: Namespace) -> int:
     rows = []
     for pair in pairs:
         start = time.perf_counter()
-        job = Job(Planes.of(pair.noisy, axes=pair.axes), options)
-        job.run(result := np.empty(pair.noisy.shape, job.planes.dtype))
+        work = Run(Planes.of(pair.noisy, axes=pair.axes), options)
+        work.write(result := np.empty(pair.noisy.shape, work.planes.dtype))
         seconds = time.perf_counter() - start
-        for message in job.warnings:
+        for message in work.warnings:
             warn(message, pair.name)
         values = pair.scores(pair.noisy, arguments.peak)[0], *pair.scores(result, arguments.peak)
         rows.append({"name": pair.name, **dict(zip(_COLUMNS, (*values, seconds), strict=True))})

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from surenet import io
-from surenet.atomic import atomic_path
+from surenet.atomic import atomic_path, check_free
 from surenet.cli.messages import say, warn
-from surenet.cli.outputs import check_free
 from surenet.errors import InputError
 from surenet.noise.parsing import checked_kind
 from surenet.pipeline.assessment import clipped_share
+from surenet.pipeline.groups import find_groups, joined_noise
 from surenet.pipeline.planes import Planes
-from surenet.pipeline.planning import find_groups, joined_noise
 
 
 def run(arguments: Namespace) -> int:

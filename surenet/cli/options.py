@@ -7,4 +7,5 @@ from surenet.pipeline.options import Options
 
 
 def options_from(arguments: Namespace) -> Options:
-    return Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    given = {field.name: getattr(arguments, field.name) for field in fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})

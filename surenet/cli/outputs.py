@@ -40,14 +40,6 @@ def pair_files(inputs: list[str], output: str | None, resuming: bool) -> list[tu
     return pairs
 
 
-def check_free(path: Path, overwrite: bool) -> None:
-    """Refuse a path that is taken, or whose folder is missing."""
-    if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path}: the output exists; choose another name, or pass --overwrite")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}; create it or choose another")
-
-
 def _same(first: Path, second: Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
-from surenet.fitting.stable import Stable
+from surenet.denoiser import Denoiser, components, subbands_of
 from surenet.fitting.subbands import coefficients
+from surenet.frame import Frame
 from surenet.noise.base import STEP
 from surenet.scalar.bump_basis import bump_windows
 from surenet.shrinkers.bump import LARGEST_VALUE, Bump
-from surenet.transforms import Stationary, to_opponent
+from surenet.transforms import Stationary
 
 # A pull towards the starting weights, worth this many coefficients of size 1. It keeps small
 # subbands from overfitting, and is lost in the data of large ones.
@@ -24,19 +24,19 @@ _SUBBAND_RIDGE, _IMAGE_RIDGE = 20.0, 120.0
 _BINS = 360
 
 
-def fit_bumps(model: Denoiser, images: Sequence[Stable], generator: torch.Generator) -> None:
-    """Set the weights of ``model``'s ``Bump`` to those that minimise SURE on ``images``."""
+def fit_bumps(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator) -> None:
+    """Set the weights of ``model``'s ``Bump`` to those that minimise SURE on ``frames``."""
     bump = model.shrinker
     assert isinstance(bump, Bump)
     if isinstance(model.transform, Stationary):
-        equations = [_in_the_image(model, bump, image, generator) for image in images]
+        equations = [_in_the_image(model, bump, frame, generator) for frame in frames]
         gram, divergence = (torch.stack(side).sum(0) for side in zip(*equations, strict=True))
         weights = bump.weights.data.transpose(0, 1)
         weights.copy_(
             _solve(gram, divergence, weights.flatten(1), _IMAGE_RIDGE).view(weights.shape)
         )
     else:
-        gram, divergence = _in_each_subband(model, bump, images)
+        gram, divergence = _in_each_subband(model, bump, frames)
         weights = bump.weights.data[:, :, :, 0]
         weights.copy_(_solve(gram, divergence, weights, _SUBBAND_RIDGE).clamp(0, 1))
 
@@ -46,12 +46,10 @@ def _solve(gram: Tensor, divergence: Tensor, start: Tensor, ridge: float) -> Ten
     return torch.linalg.solve(gram + ridge * identity, divergence + ridge * start)
 
 
-def _in_each_subband(
-    model: Denoiser, bump: Bump, images: Sequence[Stable]
-) -> tuple[Tensor, Tensor]:
+def _in_each_subband(model: Denoiser, bump: Bump, frames: Sequence[Frame]) -> tuple[Tensor, Tensor]:
     """In an orthonormal transform, a histogram of each subband holds all that the fit needs."""
     counts = torch.zeros(*bump.subband_shape, _BINS, dtype=torch.float64)
-    for level, channel, values in coefficients(model, images):
+    for level, channel, values in coefficients(model, frames):
         bins = values.abs().mul_(_BINS / LARGEST_VALUE).nan_to_num_().clamp_(max=_BINS).int()
         for orientation, subband in enumerate(bins):
             counts[level, channel, orientation] = subband.bincount(minlength=_BINS)[:_BINS]
@@ -62,21 +60,19 @@ def _in_each_subband(
 
 
 def _in_the_image(
-    model: Denoiser, bump: Bump, image: Stable, generator: torch.Generator
+    model: Denoiser, bump: Bump, frame: Frame, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Each channel's equations, with every bump of every subband synthesised to an image.
 
     Subbands of a redundant transform overlap, so their separate optima are not the joint one. The
     divergence comes from a probe, which also follows the context and the mirrored borders.
     """
-    transform, pixels = model.transform, image.pixels
+    transform, pixels = model.transform, frame.pixels
     assert isinstance(transform, Stationary)
-    layout = model.noise_layout(image.noise, pixels)
-    probe = image.probe(generator)
-    bands = model.subbands(pixels, *layout)
-    moved = model.subbands(pixels + STEP * probe, *layout)
-    valid = image.weights.repeat_interleave(len(bands.lows[0]) // len(pixels), 0)
-    probe = valid * (to_opponent(probe) if model.color else probe.flatten(0, 1)[:, None])
+    probe = frame.probe(generator)
+    bands, moved = subbands_of(model, frame), subbands_of(model, frame.plus(STEP * probe))
+    valid = frame.weights.repeat_interleave(len(bands.lows[0]) // len(pixels), 0)
+    probe = valid * components(model, frame, probe)
     # <b, S d> = <S^T b, d>: taking the probe to the subbands once spares a second synthesis.
     with torch.enable_grad():
         zeros = [torch.zeros_like(level, requires_grad=True) for level in bands.details]
@@ -103,6 +99,6 @@ def _in_the_image(
                 basis[level, orientation, argument] = transform.synthesise_subband(
                     first, level, orientation
                 )
-        rows = (basis if image.valid is None else basis.mul_(valid[:, 0])).flatten(0, 3).flatten(1)
+        rows = (basis if frame.valid is None else basis.mul_(valid[:, 0])).flatten(0, 3).flatten(1)
         grams.append(torch.stack([(c @ c.T).double() for c in rows.split(8192, 1)]).sum(0))
     return torch.stack(grams), divergence.flatten(1)

@@ -1,41 +1,16 @@
 """Losses that see noisy pixels only."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from surenet.denoiser import Denoiser
+from surenet.fitting.patches import Patches
 from surenet.noise.base import STEP
 
 # Where a variance map is zero, a patch equals its target. Any other is far above this.
 _LEAST_DISTANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class Patches:
-    """Stabilised noisy patches (batch, channel, *space), with what a loss needs of their noise.
-
-    Attributes:
-        probe: A fresh draw of each patch's own noise.
-        profile, local: As in ``Denoiser.removed``.
-        target: For the recorrupted loss, a copy whose noise is independent of that in ``noisy``.
-            ``probe`` is then a draw of the target's noise.
-        valid: 1 for the pixels that count in the loss and 0 for the rest, (batch, 1, *space).
-        weight: Each patch's weight in the loss, (batch,).
-    """
-
-    noisy: Tensor
-    probe: Tensor
-    profile: Tensor | None = None
-    local: Tensor | None = None
-    target: Tensor | None = None
-    weight: Tensor | None = None
-    valid: Tensor | None = None
-
-    def to(self, device: torch.device) -> "Patches":
-        present = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
-        return Patches(**{name: value.to(device) for name, value in present.items()})
 
 
 def recorrupt(patches: Patches, added: Tensor) -> Patches:
@@ -45,17 +20,17 @@ def recorrupt(patches: Patches, added: Tensor) -> Patches:
     and the target is, up to a constant, the true error at ``sqrt(1 + a^2)`` times the noise.
     ``added`` is each patch's ``a``, (batch,).
     """
-    a = added.view(-1, *[1] * (patches.noisy.ndim - 1))
-    total = (1 + added**2).sqrt()
-    assert patches.profile is not None
-    return replace(
-        patches,
-        noisy=patches.noisy + a * patches.probe,
-        target=patches.noisy - patches.probe / a,
-        probe=patches.probe * (1 + a**-2).sqrt(),
-        profile=patches.profile * total[:, None, None, None],
-        # The error grows roughly like the deviation; this gives every level a like say.
-        weight=1 / total,
+    frame, probe = patches.frame, patches.probe
+    a = added.view(-1, *[1] * (probe.ndim - 1))
+    total = (
+        1 + a**2
+    ).sqrt()  # Dividing by this leaves the input's noise as the frame describes it.
+    return Patches(
+        replace(frame, pixels=(frame.pixels + a * probe) / total),
+        probe=probe * (1 + a**-2).sqrt() / total,
+        target=(frame.pixels - probe / a) / total,
+        # In units of the noise, the error falls roughly like 1 / total. This evens out the levels.
+        weight=total.flatten(),
     )
 
 
@@ -74,17 +49,17 @@ class PatchRisk(torch.nn.Module):
         self.model, self.balance = model, balance
 
     def forward(self, patches: Patches) -> Tensor:
-        noisy, probe = patches.noisy, patches.probe
+        frame, probe = patches.frame, patches.probe
         if patches.target is not None:
-            removed = self.model.removed(noisy, patches.profile, patches.local)
-            risk = (noisy - removed - patches.target).square() - probe.square()
+            estimate = frame.pixels - self.model.noise_in(frame)
+            risk = (estimate - patches.target).square() - probe.square()
         else:
-            layout = [
-                part if part is None or len(part) != len(noisy) else torch.cat([part, part])
-                for part in (patches.profile, patches.local)
-            ]
-            both = torch.cat([noisy, noisy + STEP * probe])
-            removed, moved = self.model.removed(both, *layout).chunk(2)
+            both = frame.moved(lambda x: torch.cat([x, x]))
+            if isinstance(profile := frame.deviation.spectrum, Tensor):
+                twice = replace(both.deviation, spectrum=torch.cat([profile, profile]))
+                both = replace(both, deviation=twice)
+            both = both.plus(torch.cat([0 * probe, STEP * probe]))
+            removed, moved = self.model.noise_in(both).chunk(2)
             # SURE of y - r(y), with the probe standing in for the noise variance too.
             risk = removed.square() + probe.square() - 2 * probe * (moved - removed) / STEP
         mean = _weighted_mean(risk, patches)
@@ -95,5 +70,6 @@ class PatchRisk(torch.nn.Module):
 
 
 def _weighted_mean(values: Tensor, patches: Patches) -> Tensor:
-    mean = (values if patches.valid is None else values * patches.valid).flatten(1).mean(1)
+    frame = patches.frame
+    mean = (values if frame.valid is None else values * frame.weights).flatten(1).mean(1)
     return mean if patches.weight is None else mean * patches.weight

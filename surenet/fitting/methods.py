@@ -1,39 +1,59 @@
 """Fitting a method by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
+from surenet import faint
 from surenet.denoiser import Denoiser
 from surenet.errors import InputError
 from surenet.fitting.bumps import fit_bumps
-from surenet.fitting.gradient import fit_mlp
-from surenet.fitting.stable import Stable
+from surenet.fitting.mlp import fit_mlp
 from surenet.fitting.subbands import fit_scalar
+from surenet.frame import Frame
 from surenet.shrinkers.methods import make_shrinker
+
+FITS: dict[str, Callable[[Denoiser, Sequence[Frame], torch.Generator], None]] = {
+    "linear": fit_bumps,
+    "descent": fit_mlp,
+    "scalar": fit_scalar,
+}
 
 
 @torch.no_grad()
 def fit_method(
-    images: Sequence[Stable],
+    frames: Sequence[Frame],
     method: str,
     transform: str | None,
     wavelet: str | None,
     levels: int | None,
     seed: int,
+    plane_pixels: int = 0,
 ) -> Denoiser:
-    """One model for all ``images``: of colour if they all are, and 1-D if they are all lines."""
-    if method == "net":
-        raise InputError("method 'net' is trained, not fitted; use surenet.train or surenet.load")
-    ndim = 1 if all(1 in image.pixels.shape[2:] for image in images) else 2
-    channels = 3 if all(image.pixels.shape[1] == 3 for image in images) else 1
-    model = Denoiser(make_shrinker(method, transform, wavelet, levels, ndim, channels))
-    images = [image.spanning(ndim) for image in images]
-    generator = torch.Generator().manual_seed(seed)
-    if method == "bump":
-        fit_bumps(model, images, generator)
-    elif method == "mlp":
-        fit_mlp(model, images, generator)
+    """One model for all ``frames``: of colour if they all are, and 1-D if they are all lines.
+
+    ``plane_pixels`` is the size of the whole plane, where the frames are a sample of it.
+    """
+    ndim = 1 if all(1 in frame.pixels.shape[2:] for frame in frames) else 2
+    channels = 3 if all(frame.pixels.shape[1] == 3 for frame in frames) else 1
+    shrinker = make_shrinker(method, transform, wavelet, levels, ndim, channels)
+    if shrinker._fit is None:
+        raise InputError(
+            f"method {method!r} is trained, not fitted; use surenet.train or surenet.load"
+        )
+    model = Denoiser(shrinker)
+    if ndim == 1:
+        frames = [frame.moved(lambda x: x.flatten(2)) for frame in frames]
     else:
-        fit_scalar(model, images)
+        model._octaves = octaves = min(faint.octaves_for(frame, plane_pixels) for frame in frames)
+        frames = [_binned(frame, int(octaves)) for frame in frames]
+    FITS[shrinker._fit](model, frames, torch.Generator().manual_seed(seed))
     return model.eval()
+
+
+def _binned(frame: Frame, octaves: int) -> Frame:
+    """A faint frame's result comes mostly from a binned copy, so the fit should see that."""
+    for _ in range(octaves):
+        if min(frame.pixels.shape[2:]) >= 128:  # A smaller copy has too few pixels to fit to.
+            frame = faint.binned(frame)
+    return frame

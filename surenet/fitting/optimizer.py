@@ -87,9 +87,3 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
         if remaining:
             gram = factor @ gram @ factor
     return product @ matrices
-
-
-def rate_factor(step: int, steps: int) -> float:
-    """A short warm-up, a plateau, and a linear fall to zero over the last four fifths."""
-    warm_up = min(50, steps // 10) + 1
-    return min((step + 1) / warm_up, 1.0, (1 - step / steps) / 0.8)

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
-from surenet.fitting.stable import Stable
+from surenet.denoiser import Denoiser, subbands_of
+from surenet.frame import Frame
 
 
-def coefficients(model: Denoiser, images: Sequence[Stable]) -> Iterator[tuple[int, int, Tensor]]:
+def coefficients(model: Denoiser, frames: Sequence[Frame]) -> Iterator[tuple[int, int, Tensor]]:
     """Each level and channel, with its coefficients (orientation, n) in units of their noise."""
     transform = model.transform
     parts: list[list[Tensor]] = [[] for _ in range(transform.levels)]
-    for image in images:
-        bands = model.subbands(image.pixels, *model.noise_layout(image.noise, image.pixels))
-        gaps = None if image.valid is None else transform.analyse(1 - image.weights)[0]
+    for frame in frames:
+        bands = subbands_of(model, frame)
+        gaps = None if frame.valid is None else transform.analyse(1 - frame.weights)[0]
         for level, details in enumerate(bands.details):
             values = transform.interior(details).movedim(0, 2).flatten(2)
             if gaps is not None:
@@ -31,9 +31,9 @@ def coefficients(model: Denoiser, images: Sequence[Stable]) -> Iterator[tuple[in
             yield level, channel, values
 
 
-def fit_scalar(model: Denoiser, images: Sequence[Stable]) -> None:
+def fit_scalar(model: Denoiser, frames: Sequence[Frame], _: torch.Generator) -> None:
     """Fit ``soft``, ``prior-free`` or ``sparse-em``."""
-    for level, channel, values in coefficients(model, images):
+    for level, channel, values in coefficients(model, frames):
         # Neighbours in a stationary transform share their noise, and would count as more evidence.
         independent = values.shape[1] / model.transform.spacing(level) ** model.transform.ndim
         if independent >= 16:

@@ -16,7 +16,7 @@ from astropy.io import fits
 from surenet.errors import InputError
 from surenet.io.boxes import Box, as_box, box_shape, cover, pieces, slab_shape
 from surenet.io.failures import DAMAGED, MAX_BYTES, MAX_WHOLE_BYTES, check_declared, quiet, reading
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.lazy import LazyArray, file_stamp
 from surenet.io.raw import RawStore, read_box, stage
 from surenet.io.spill import SPILL
@@ -212,34 +212,34 @@ def _calibration(header: fits.Header) -> dict[str, Any]:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
     tiled, gzipped = (path.suffix.lower() == suffix for suffix in (".fz", ".gz"))
-    if job.native is None:
-        job.drop_all_but()
+    if request.native is None:
+        request.drop_all_but()
     stores = [
-        stage(path, job, image.data.shape, dtype)
-        for image, dtype in zip(job.like.images, job.dtypes, strict=True)
+        stage(path, request, image.data.shape, dtype)
+        for image, dtype in zip(request.like.images, request.dtypes, strict=True)
     ]
     yield list(stores)
 
     with quiet(), gzip.open(path, "wb", 6) if gzipped else path.open("wb") as stream:
-        if job.native is None:
-            for index, (image, store) in enumerate(zip(job.like.images, stores, strict=True)):
+        if request.native is None:
+            for index, (image, store) in enumerate(zip(request.like.images, stores, strict=True)):
                 header = (fits.ImageHDU() if index else fits.PrimaryHDU()).header
                 if len(stores) > 1:
                     header["EXTNAME"], header["EXTVER"] = "SCI", index + 1
                     header["OBJECT"] = _ascii(image.name)
-                _write_image(stream, _stamped(header, job), store, tiled)
+                _write_image(stream, _stamped(header, request), store, tiled)
             return
-        replaced = dict(zip(job.native, stores, strict=True))
-        with reading(job.like.path, "FITS"):
-            hdus = _open(job.like.path)
+        replaced = dict(zip(request.native, stores, strict=True))
+        with reading(request.like.path, "FITS"):
+            hdus = _open(request.like.path)
         with hdus:
             for index, hdu in enumerate(hdus):
                 if index in replaced:
-                    _write_image(stream, _stamped(hdu.header, job), replaced[index], tiled)
+                    _write_image(stream, _stamped(hdu.header, request), replaced[index], tiled)
                 elif index == 0 and not hdu.size:
-                    stream.write(_stamped(hdu.header, job).tostring().encode())
+                    stream.write(_stamped(hdu.header, request).tostring().encode())
                 else:
                     _copy(hdu, stream)
 
@@ -249,14 +249,14 @@ def _ascii(text: str) -> str:
     return text.encode("unicode_escape").decode()
 
 
-def _stamped(header: fits.Header, job: Job) -> fits.Header:
+def _stamped(header: fits.Header, request: Request) -> fits.Header:
     header = header.copy()
     for key in ("CHECKSUM", "DATASUM"):
         if key in header:
             del header[key]
-            job.dropped.append("checksums of the changed extensions")
-    if job.history:
-        header.add_history(_ascii(job.history))
+            request.dropped.append("checksums of the changed extensions")
+    if request.history:
+        header.add_history(_ascii(request.history))
     return header
 
 

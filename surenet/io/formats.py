@@ -24,8 +24,8 @@ class Format:
     """A row of the table. Its module has two functions:
 
     - ``read(path) -> ImageFile``;
-    - ``create(path, job)``, a context manager that refuses on entry what it cannot hold, yields a
-      ``Store`` for each image, and completes the file on a clean exit.
+    - ``create(path, request)``, a context manager that refuses on entry what it cannot hold,
+      yields a ``Store`` for each image, and completes the file on a clean exit.
     """
 
     name: str

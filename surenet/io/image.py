@@ -48,7 +48,7 @@ class ImageFile:
 
 
 @dataclass
-class Job:
+class Request:
     """One file to write: an image of each of ``dtypes`` for each image of ``like``.
 
     ``native`` is the source's own if the formats agree, and otherwise None. The writer adds to

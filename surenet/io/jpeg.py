@@ -12,7 +12,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from surenet.errors import InputError
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.picture import canvas
 
 QUALITY = 97
@@ -61,10 +61,10 @@ def read(path: Path) -> ImageFile:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
-    like, (image,) = job.like, job.like.images
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
+    like, (image,) = request.like, request.like.images
     samples: dict[str, tuple[int, ...]] = {"S": (3,), "C": (4,) if like.format == "JPEG" else ()}
-    store, picture = canvas(image, job.dtypes[0], "JPEG", samples)
+    store, picture = canvas(image, request.dtypes[0], "JPEG", samples)
     if max(picture.shape) > MAX_SIDE:
         raise InputError(f"JPEG holds at most {MAX_SIDE} pixels a side; write a .tif")
     options: dict[str, Any] = {"icc_profile": like.icc}
@@ -74,10 +74,10 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
         options["xmp"] = like.xmp
     if max(image.calibration.get("dpi", [np.inf])) < 2**16:
         options["dpi"] = tuple(image.calibration["dpi"])
-    job.drop_all_but("axes", "icc", *options)
-    segments = list(job.native or [])
-    if job.history:
-        segments.insert(0, (COMMENT, job.history.encode()[:MAX_SEGMENT]))
+    request.drop_all_but("axes", "icc", *options)
+    segments = list(request.native or [])
+    if request.history:
+        segments.insert(0, (COMMENT, request.history.encode()[:MAX_SEGMENT]))
     options["extra"] = b"".join(
         bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body for marker, body in segments
     )

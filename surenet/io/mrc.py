@@ -14,7 +14,7 @@ from mrcfile import utils
 from surenet.errors import InputError
 from surenet.io.boxes import cover
 from surenet.io.failures import DAMAGED, check_declared
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.raw import RawArray, RawStore
 from surenet.io.units import ANGSTROMS
 
@@ -76,13 +76,13 @@ def _calibration(header: Any, axes: str) -> dict[str, Any]:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
-    (image,), (dtype,) = job.like.images, job.dtypes
-    native = job.native or Native(_new_header(path, job), b"")
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
+    (image,), (dtype,) = request.like.images, request.dtypes
+    native = request.native or Native(_new_header(path, request), b"")
     header = native.header.copy()
     header.mode = utils.mode_from_dtype(dtype)
     # The escapes keep labels printable ASCII, as the standard asks.
-    label = job.history.encode("unicode_escape")[:LABEL_LENGTH]
+    label = request.history.encode("unicode_escape")[:LABEL_LENGTH]
     if label and 0 <= header.nlabl < LABELS:
         header.label[header.nlabl] = label.ljust(LABEL_LENGTH)
         header.nlabl += 1
@@ -99,12 +99,12 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
         stream.write(start + native.extended)
 
 
-def _new_header(path: Path, job: Job) -> Any:
-    (image,) = job.like.images
+def _new_header(path: Path, request: Request) -> Any:
+    (image,) = request.like.images
     shape, axes = image.data.shape, image.axes or "QZYX"[-image.data.ndim :]
     if not 2 <= len(shape) <= 4 or not axes.endswith("YX"):
         raise InputError(f"MRC cannot hold shape {shape} with axes {axes}; write a .tif")
-    with mrcfile.new_mmap(path, shape, utils.mode_from_dtype(job.dtypes[0])) as new:
+    with mrcfile.new_mmap(path, shape, utils.mode_from_dtype(request.dtypes[0])) as new:
         if len(shape) == 3 and axes[0] != "Z":
             new.set_image_stack()
         units = image.calibration.get("units", {})
@@ -120,7 +120,7 @@ def _new_header(path: Path, job: Job) -> Any:
         new.header.origin = tuple(lengths["origin"].get(letter, 0) for letter in "XYZ")
         kept = [key for key in lengths if len(lengths[key]) == len(image.calibration.get(key, ()))]
         named = ["axes"] if axes in ("ZYX", "IYX", "QYX", "QZYX") else []
-        job.drop_all_but("units", *kept, *named)
+        request.drop_all_but("units", *kept, *named)
         return new.header.copy()
 
 

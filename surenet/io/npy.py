@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from surenet.io.boxes import Box
 from surenet.io.failures import check_declared
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.raw import RawArray, RawStore, read_box
 
 
@@ -33,10 +33,10 @@ def read(path: Path) -> ImageFile:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
-    shape, (dtype,) = job.like.images[0].data.shape, job.dtypes
-    if job.like.format != "NPY":
-        job.drop_all_but()
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
+    shape, (dtype,) = request.like.images[0].data.shape, request.dtypes
+    if request.like.format != "NPY":
+        request.drop_all_but()
     with path.open("wb") as stream:
         header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(stream, header)

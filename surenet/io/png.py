@@ -12,7 +12,7 @@ import numpy as np
 
 from surenet.errors import InputError
 from surenet.io.failures import DAMAGED, DEFLATE_RATIO, MAX_WHOLE_BYTES, check_declared
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.picture import canvas
 
 Chunk = tuple[bytes, bytes]
@@ -118,16 +118,16 @@ def _is_key(data: np.ndarray, key: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
-    (image,), (dtype,) = job.like.images, job.dtypes
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
+    (image,), (dtype,) = request.like.images, request.dtypes
     store, picture = canvas(image, dtype, "PNG", {"S": (2, 3, 4)})
-    job.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
+    request.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
     if (image.data.dtype, dtype) == (np.uint8, np.uint16):
-        job.warnings.append("8-bit values are not rescaled, so the 16-bit PNG will look dark")
+        request.warnings.append("8-bit values are not rescaled, so the 16-bit PNG will look dark")
     yield [store]
 
-    chunks = _portable_chunks(job)
-    native = job.native or Native([], None, None)
+    chunks = _portable_chunks(request)
+    native = request.native or Native([], None, None)
     chunks += native.chunks
     top = np.iinfo(dtype).max
     if native.background is not None:
@@ -142,8 +142,8 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
     path.write_bytes(_join([header, *chunks, *pixels]))
 
 
-def _portable_chunks(job: Job) -> list[Chunk]:
-    like, chunks = job.like, []
+def _portable_chunks(request: Request) -> list[Chunk]:
+    like, chunks = request.like, []
     if like.icc:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(like.icc)))
     if like.exif:
@@ -153,6 +153,6 @@ def _portable_chunks(job: Job) -> list[Chunk]:
     if dpi := like.images[0].calibration.get("dpi"):
         per_metre = (min(round(count * INCHES_PER_METRE), 2**31 - 1) for count in dpi)
         chunks.append((b"pHYs", struct.pack(">IIB", *per_metre, 1)))
-    if job.history:
-        chunks.append((b"iTXt", b"History\0\0\0\0\0" + job.history.encode()))
+    if request.history:
+        chunks.append((b"iTXt", b"History\0\0\0\0\0" + request.history.encode()))
     return chunks

@@ -16,7 +16,7 @@ import numpy as np
 from surenet.errors import InputError
 from surenet.io.boxes import SLAB_VALUES, Box, box_shape
 from surenet.io.failures import DAMAGED
-from surenet.io.image import Job
+from surenet.io.image import Request
 from surenet.io.lazy import LazyArray, are_large
 
 # Reading past this many unwanted values is cheaper than another system call.
@@ -102,11 +102,13 @@ class RawStore(RawArray):
         return RawStore(self.path, shape, self.stored, self.offset)
 
 
-def stage(path: Path, job: Job, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray | RawStore:
+def stage(
+    path: Path, request: Request, shape: tuple[int, ...], dtype: np.dtype
+) -> np.ndarray | RawStore:
     """Room to collect blocks in any order, for a format that must be written in its own order.
 
-    For a large job it is a file beside the scratch ``path``, and goes when that folder does.
+    For a large request it is a file beside the scratch ``path``, and goes when that folder does.
     """
-    if not are_large(image.data for image in job.like.images):
+    if not are_large(image.data for image in request.like.images):
         return np.empty(shape, dtype)
     return RawStore(Path(tempfile.mkdtemp(dir=path.parent)) / "blocks", shape, dtype)

@@ -15,7 +15,7 @@ from surenet.errors import InputError, SurenetWarning
 from surenet.io.boxes import cover
 from surenet.io.failures import naming
 from surenet.io.formats import Format, PathLike, format_of, split_suffix
-from surenet.io.image import Image, ImageFile, Job
+from surenet.io.image import Image, ImageFile, Request
 from surenet.io.lazy import LazyArray
 from surenet.io.sink import Sink
 
@@ -40,7 +40,7 @@ def create(
     format = format_of(path)
     module = format.module(path)
     same = like.format == format.name
-    job = Job(
+    request = Request(
         like,
         [
             np.dtype(np.dtype(image.data.dtype if dtype is None else dtype).name)
@@ -53,7 +53,7 @@ def create(
     )
     with ExitStack() as stack:
         with naming(path):
-            _check_fits(format, job, split_suffix(path)[1])
+            _check_fits(format, request, split_suffix(path)[1])
             _check_target(path, format, overwrite)
             try:
                 scratch = stack.enter_context(atomic_path(path))
@@ -63,10 +63,10 @@ def create(
                 ) from error
         with ExitStack() as writing:
             with naming(path):
-                stores = writing.enter_context(module.create(scratch, job))
+                stores = writing.enter_context(module.create(scratch, request))
             sinks = [
                 Sink(str(path), *parts)
-                for parts in zip(stores, like.images, job.dtypes, strict=True)
+                for parts in zip(stores, like.images, request.dtypes, strict=True)
             ]
             yield sinks
             if any(sink.missing > 0 for sink in sinks):
@@ -74,7 +74,7 @@ def create(
         with naming(path):
             # Another program may have taken the name during the work.
             _check_target(path, format, overwrite)
-    for message in _remarks(job, sinks):
+    for message in _remarks(request, sinks):
         warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=3)
 
 
@@ -105,10 +105,10 @@ def write(
             sink[box] = array[box]
 
 
-def _check_fits(format: Format, job: Job, suffix: str) -> None:
-    if len(job.dtypes) > 1 and not format.several_images:
-        raise InputError(f"{format.name} holds one image, not {len(job.dtypes)}; write a .tif")
-    for dtype in job.dtypes:
+def _check_fits(format: Format, request: Request, suffix: str) -> None:
+    if len(request.dtypes) > 1 and not format.several_images:
+        raise InputError(f"{format.name} holds one image, not {len(request.dtypes)}; write a .tif")
+    for dtype in request.dtypes:
         if dtype.name not in format.dtypes:
             raise InputError(
                 f"a {suffix} file cannot hold {dtype} values; "
@@ -130,10 +130,10 @@ def _check_target(path: Path, format: Format, overwrite: bool) -> None:
         raise InputError("the output exists; choose another name, or pass --overwrite")
 
 
-def _remarks(job: Job, sinks: list[Sink]) -> Iterator[str]:
-    yield from job.warnings
-    if job.dropped:
-        yield f"not carried over: {', '.join(dict.fromkeys(job.dropped))}"
+def _remarks(request: Request, sinks: list[Sink]) -> Iterator[str]:
+    yield from request.warnings
+    if request.dropped:
+        yield f"not carried over: {', '.join(dict.fromkeys(request.dropped))}"
     for sink in sinks:
         if sink.limited:
             yield (

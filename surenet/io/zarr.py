@@ -20,7 +20,7 @@ from surenet.io import ngff
 from surenet.io.boxes import Box, cover
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared, quiet
 from surenet.io.formats import split_suffix
-from surenet.io.image import Image, ImageFile, Job, Store
+from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.lazy import LAZY_BYTES, LazyArray
 from surenet.io.raw import stage
 
@@ -109,21 +109,21 @@ def read(path: Path) -> ImageFile:
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
     wants_ome = split_suffix(path)[1].lower() == ".ome.zarr"
     with quiet():
-        if job.native and (job.native.pyramids or not wants_ome):
-            targets = _like_source(path, job)
+        if request.native and (request.native.pyramids or not wants_ome):
+            targets = _like_source(path, request)
         else:
-            job.dropped += job.like.native_names
-            targets = _new(path, job, wants_ome)
+            request.dropped += request.like.native_names
+            targets = _new(path, request, wants_ome)
     stores: list[Store] = []
     staged = []
     for array, order in targets:
         store: Any = array
         unit = array.shards or array.chunks
         if math.prod(unit) * array.dtype.itemsize > DIRECT_CHUNK_BYTES:
-            store = stage(path, job, array.shape, array.dtype)
+            store = stage(path, request, array.shape, array.dtype)
             staged.append((array, store, unit))
         stores.append(Reordered(store, order))
     yield stores
@@ -132,14 +132,14 @@ def create(path: Path, job: Job) -> Iterator[list[Store]]:
         for box in cover(array.shape, unit):
             array[box] = store[box]
     with quiet():
-        root = zarr.open(path, mode="r+") if not job.native else _reconsolidated(path, job)
-        if job.history:
-            root.attrs["surenet"] = {"history": job.history}
+        root = zarr.open(path, mode="r+") if not request.native else _reconsolidated(path, request)
+        if request.history:
+            root.attrs["surenet"] = {"history": request.history}
 
 
-def _reconsolidated(path: Path, job: Job) -> Any:
+def _reconsolidated(path: Path, request: Request) -> Any:
     """Open the output, with its summary of all metadata renewed if the source has one."""
-    source = zarr.open(job.like.path, mode="r")
+    source = zarr.open(request.like.path, mode="r")
     if isinstance(source, zarr.Group) and source.metadata.consolidated_metadata:
         zarr.consolidate_metadata(path)
     return zarr.open(path, mode="r+")
@@ -157,18 +157,18 @@ def _copy_tree(source: Path, target: Path, without: set[Path]) -> None:
         shutil.copyfile(source, target)
 
 
-def _like_source(path: Path, job: Job) -> list[tuple[zarr.Array, list[int]]]:
-    native, source = job.native, job.like.path.resolve()
+def _like_source(path: Path, request: Request) -> list[tuple[zarr.Array, list[int]]]:
+    native, source = request.native, request.like.path.resolve()
     # The output may lie inside the source.
     without = {source / name for name in native.arrays + native.levels} | {path.parent.resolve()}
     _copy_tree(source, path, without)
     if native.levels:
-        job.dropped.append("lower resolution levels")
+        request.dropped.append("lower resolution levels")
     for name in native.pyramids:
         group = zarr.open_group(path / name, mode="r+", use_consolidated=False)
         group.attrs.put(ngff.top_level_only(copy.deepcopy(group.attrs.asdict())))
     targets = []
-    for name, dtype in zip(native.arrays, job.dtypes, strict=True):
+    for name, dtype in zip(native.arrays, request.dtypes, strict=True):
         old: Any = zarr.open_array(source / name, mode="r")
         layout: dict[str, Any]
         if old.metadata.zarr_format == 2:
@@ -197,21 +197,23 @@ def _like_source(path: Path, job: Job) -> list[tuple[zarr.Array, list[int]]]:
     return targets
 
 
-def _new(path: Path, job: Job, ome: bool) -> list[tuple[zarr.Array, list[int]]]:
-    images = job.like.images
+def _new(path: Path, request: Request, ome: bool) -> list[tuple[zarr.Array, list[int]]]:
+    images = request.like.images
     if len(images) > 1:
         zarr.create_group(path, attributes=ngff.COLLECTION if ome else {})
     kept = ngff.KEPT if ome else [key for image in images for key in image.calibration]
-    job.drop_all_but("axes", *kept)
+    request.drop_all_but("axes", *kept)
     targets = []
-    for index, (image, dtype) in enumerate(zip(images, job.dtypes, strict=True)):
+    for index, (image, dtype) in enumerate(zip(images, request.dtypes, strict=True)):
         place = path / str(index) if len(images) > 1 else path
         axes, order = image.axes, list(range(image.data.ndim))
         attributes = {"calibration": image.calibration} if image.calibration else {}
         if ome:
             axes, order = ngff.arrange(image)
             if image.axes not in (None, axes):
-                job.warnings.append(f"axes {image.axes} are stored as {axes}, as OME-Zarr requires")
+                request.warnings.append(
+                    f"axes {image.axes} are stored as {axes}, as OME-Zarr requires"
+                )
             zarr.create_group(place, attributes=ngff.attributes(image, axes))
             place, attributes = place / "0", {}
         shape = tuple(image.data.shape[axis] for axis in order)

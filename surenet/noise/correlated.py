@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Noise, Values, each, over_channels, white_like
+from surenet.noise.base import Noise
 from surenet.noise.gaussian import Gaussian
 from surenet.noise.poisson import PoissonGaussian
 from surenet.noise.spectrum import blur_spectrum, frequency_grid, subband_variances
+from surenet.noise.values import Values, against, each, white_like
 from surenet.transforms import Transform, from_opponent
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Correlation(Noise):
     """The correlation of unit-variance noise within a plane (the last two axes).
 
@@ -66,7 +67,7 @@ class _Correlation(Noise):
                 variance = variance + responses * stripes.tile(2 ** (transform.ndim - 2))[1:]
             variances.append(variance)
         stacked = torch.stack(variances)
-        mixing = from_opponent(torch.eye(3, dtype=torch.float64)[None])[0] ** 2
+        mixing = from_opponent(torch.eye(max(channels, 3) if color else 3).double()[None])[0] ** 2
         if self.opponent is not None:
             stacked = stacked * self._opponent_deviations()[:, None, None] ** 2
             if not color:
@@ -114,7 +115,7 @@ class _Correlation(Noise):
         field = torch.stack(drawn, 1).view(like.shape)
         if self.opponent is None:
             return field
-        return from_opponent(field * over_channels(self._opponent_deviations().tolist(), field))
+        return from_opponent(field * against(self._opponent_deviations().tolist(), field))
 
 
 def _spectrum(shape: dict[str, float], rows: Tensor, columns: Tensor | None = None) -> Tensor:
@@ -126,7 +127,7 @@ def _spectrum(shape: dict[str, float], rows: Tensor, columns: Tensor | None = No
     return shape["white"] + share * blurred / total
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Correlated(_Correlation, Gaussian):
     """Stationary Gaussian noise of deviation ``sigma`` that correlates between pixels.
 
@@ -137,7 +138,7 @@ class Correlated(_Correlation, Gaussian):
     kind = "correlated"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CorrelatedPoissonGaussian(_Correlation, PoissonGaussian):
     """Noise with the variance of ``PoissonGaussian`` and the correlation of ``Correlated``.
 

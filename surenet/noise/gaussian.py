@@ -1,5 +1,6 @@
 """Gaussian noise that is independent between pixels."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -7,21 +8,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.errors import InputError
-from surenet.noise.base import Noise, Values, over_channels
+from surenet.errors import InputError, SurenetWarning
+from surenet.noise.base import Noise, with_values
+from surenet.noise.values import Values, against, is_map, white_like
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gaussian(Noise):
-    """White Gaussian noise: ``y = x + sigma w``."""
+    """White Gaussian noise: ``y = x + sigma w``.
+
+    ``sigma`` may be a tensor that broadcasts against the batch, and may have gradients.
+    """
 
     sigma: Values
 
     kind = "gaussian"
+    reach = 0
     _in_image_units = ("sigma",)
+    _may_be_maps = ("sigma",)
 
     def variance(self, level: Tensor) -> Tensor:
-        return over_channels(self.sigma, level).square().expand_as(level)
+        return self._sigma(level).square().expand_as(level)
+
+    def probe(self, level: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        return self._sigma(level) * white_like(level, generator)
 
     def stabilise(self, noisy: Tensor) -> Tensor:
         return noisy / self._unit(noisy)
@@ -32,15 +42,42 @@ class Gaussian(Noise):
     def stabilised(self) -> Noise:
         return Gaussian(1.0)
 
+    def local_deviation(self, noisy: Tensor) -> Tensor | None:
+        sigma = self._sigma(noisy)
+        return (sigma / self._unit(noisy)).expand_as(noisy) if _is_uneven(sigma, noisy) else None
+
     def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """A channel without noise stays as it is."""
-        if np.all(self.sigma):
+        """What has no noise stays as it is."""
+        if not is_map(self.sigma) and np.all(self.sigma):
             return estimate
-        return torch.where(over_channels(self.sigma, noisy) > 0, estimate, noisy)
+        return torch.where(self._sigma(noisy) > 0, estimate, noisy)
+
+    def _sigma(self, like: Tensor) -> Tensor:
+        return against(self.sigma, like, "sigma")
 
     def _unit(self, like: Tensor) -> Tensor:
-        sigma = over_channels(self.sigma, like)
+        sigma = self._sigma(like)
+        if _is_uneven(sigma, like):
+            # Dividing by a map would print it on the image. Any one number serves instead.
+            sigma = sigma.detach().expand_as(like).amax(tuple(range(1, like.ndim)), keepdim=True)
         return torch.where(sigma > 0, sigma, 1)
+
+
+def _is_uneven(sigma: Tensor, like: Tensor) -> bool:
+    return any(size > 1 for size in sigma.shape[2 - like.ndim :])
+
+
+def as_noise(noise: Noise | Values, batch: Tensor) -> Noise:
+    """A model as it is; anything else as the sigma of white Gaussian noise in ``batch``."""
+    if isinstance(noise, Noise):
+        return noise
+    model = Gaussian(noise)
+    if np.ndim(noise) == 1 and len(noise) == len(batch) > 1:
+        remedy = f"for one sigma an item, give it the shape {(len(batch), *[1] * (batch.ndim - 1))}"
+        if len(noise) != batch.shape[1]:
+            raise InputError(f"a 1-D sigma is for the channels, not {len(noise)} items; {remedy}")
+        warnings.warn(f"a 1-D sigma is taken per channel; {remedy}", SurenetWarning, stacklevel=3)
+    return model
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +93,8 @@ class VarianceMap(Noise):
     _typical: float = field(init=False, repr=False)
 
     kind = "variance-map"
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
+    reach = 0
+    _may_be_maps = ("values",)
 
     def __post_init__(self) -> None:
         values = self.values
@@ -93,22 +130,12 @@ class VarianceMap(Noise):
         # The floor keeps noiseless regions finite; they are left as good as unchanged.
         return self.stabilised().variance(noisy).clamp(min=1e-10).sqrt()
 
-    def channel(self, index: int, channels: int) -> Noise:
-        return self.crop((slice(None), slice(index, index + 1), slice(None), slice(None)))
-
-    def crop(self, index: tuple[slice, ...]) -> Noise:
-        sizes = self.values.shape
-        cuts = zip(index[len(index) - len(sizes) :], sizes, strict=True)
-        return self.with_values(self.values[tuple(c if n > 1 else slice(None) for c, n in cuts)])
-
     def scaled(self, factor: float) -> Self:
         return type(self)(self.values * factor**2)
 
     def with_values(self, values: Tensor, typical: float | None = None) -> "VarianceMap":
         """Other values, unchecked: a part of a valid map may be all zero."""
-        part = object.__new__(VarianceMap)
-        vars(part).update(values=values, _typical=typical or self._typical)
-        return part
+        return with_values(self, {"values": values, "_typical": typical or self._typical})
 
     def __str__(self) -> str:
         return self.kind

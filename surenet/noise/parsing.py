@@ -5,9 +5,14 @@ import os
 import re
 from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Noise
+from surenet.noise.base import Noise, with_values
 from surenet.noise.correlated import Correlated, CorrelatedPoissonGaussian
 from surenet.noise.gaussian import Gaussian, VarianceMap
 from surenet.noise.per_channel import PerChannel
@@ -23,22 +28,30 @@ def parse(text: str) -> Noise:
     """The model that ``kind:name=value,...`` states; the inverse of ``str(noise)``.
 
     Values for several channels are joined by ``/``, and models for several channels by ``+``.
+    A camera's map is given as the name of an image file.
     """
+    return _parse(text, Path())
+
+
+def _parse(text: str, folder: Path) -> Noise:
+    """``folder`` is where the names of maps start from."""
     if text.startswith(VarianceMap.kind):
         return _variance_map(text)
-    parts = re.split(r"\+(?=\s*[a-zA-Z])", text)  # Not the sign in 1e+09.
+    # A plus or a comma may also stand in a number or in a file's name.
+    parts = re.split(r"\+(?=\s*[a-zA-Z-]+\s*(?::|\+|$))", text)
     if len(parts) > 1:
-        return PerChannel([parse(part) for part in parts])
-    kind, _, listed = (part.strip() for part in text.lower().partition(":"))
-    if kind not in KINDS:
+        return PerChannel([_parse(part, folder) for part in parts])
+    kind, _, listed = text.partition(":")
+    if (kind := kind.strip().lower()) not in KINDS:
         raise InputError(
             f"unknown noise {kind!r}; use one of {', '.join([*KINDS, VarianceMap.kind])}"
         )
     known = {field.name: field.default for field in fields(KINDS[kind]) if field.init}
-    values = {}
-    for item in filter(str.strip, listed.split(",")):
+    values: dict[str, Any] = {}
+    files = {}
+    for item in filter(str.strip, re.split(r",(?=\s*\w+\s*=|[\d\s,]*(?:,|$))", listed)):
         name, _, value = (part.strip() for part in item.partition("="))
-        if name not in known or name in values:
+        if (name := name.lower()) not in known or name in values:
             raise InputError(
                 f"cannot read {item.strip()!r} in noise {text!r}; {kind} takes each of "
                 f"{', '.join(known)} once, as name=number with a decimal point"
@@ -46,11 +59,16 @@ def parse(text: str) -> Noise:
         try:
             values[name] = [float(number) for number in value.split("/")]
         except ValueError:
-            raise InputError(f"{name} must be a number, not {value!r}") from None
+            if name not in KINDS[kind]._may_be_maps or not Path(value).suffix[1:2].isalpha():
+                raise InputError(
+                    f"{name} must be a number with a decimal point, not {value!r}"
+                ) from None
+            files[name] = str(folder / Path(value).expanduser())
+            values[name] = _camera_map(files[name])
     for name, default in known.items():
         if default is MISSING and name not in values:
             raise InputError(f"noise {text!r} lacks its {name}; write {kind}:{name}=NUMBER")
-    return KINDS[kind](**values)
+    return with_values(KINDS[kind](**values), {"_files": files} if files else {})
 
 
 def resolve(noise: Noise | str | os.PathLike[str] | None, sigma: float | None) -> Noise | str:
@@ -66,7 +84,9 @@ def resolve(noise: Noise | str | os.PathLike[str] | None, sigma: float | None) -
     text = os.fspath(noise).strip()
     if text.lower() in ("auto", *KINDS):
         return text.lower()
-    return parse(_inspected(Path(text)) if text.lower().endswith(".json") else text)
+    if text.lower().endswith(".json"):
+        return _parse(_inspected(Path(text)), Path(text).parent)
+    return parse(text)
 
 
 def checked_kind(kind: str) -> str:
@@ -74,6 +94,15 @@ def checked_kind(kind: str) -> str:
     if kind not in ("auto", *KINDS):
         raise InputError(f"unknown kind of noise {kind!r}; use one of auto, {', '.join(KINDS)}")
     return kind
+
+
+def _camera_map(path: str) -> Tensor:
+    from surenet import io
+
+    first, *others = io.read(path).images
+    if others:
+        raise InputError(f"{path}: it holds several images; save each map in a file of its own")
+    return torch.from_numpy(np.array(first.data, np.float32, ndmin=2))
 
 
 def _variance_map(text: str) -> VarianceMap:

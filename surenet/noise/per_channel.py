@@ -8,24 +8,61 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Noise
-from surenet.noise.poisson import PoissonGaussian
+from surenet.noise.base import Function, Noise, Standard
+from surenet.noise.deviation import Deviation
+from surenet.noise.gaussian import Gaussian
+from surenet.noise.values import against
 from surenet.transforms import Transform
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PerChannel(Noise):
     """One model for each channel. The channels' noises are independent."""
 
     models: Sequence[Noise]
 
     kind = "per-channel"
-    reach = PoissonGaussian.reach
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "models", tuple(self.models))
         if not self.models or not all(isinstance(model, Noise) for model in self.models):
             raise InputError("PerChannel takes a list of noise models, one for each channel")
+        vars(self)["reach"] = max(model.reach for model in self.models)
+
+    def standardise(self, noisy: Tensor) -> Standard:
+        channels = enumerate(noisy.split(1, 1))
+        parts = [self.channel(i, noisy.shape[1]).standardise(x) for i, x in channels]
+        deviations = [part.deviation for part in parts]
+        variance = spectrum = None
+        if any(own.variance is not None for own in deviations):
+            ones = torch.ones_like(noisy[:, :1])
+            variance = torch.cat(
+                [ones if d.variance is None else d.variance for d in deviations], 1
+            )
+        if any(own.spectrum is not None for own in deviations):
+            pairs = zip(self.models, deviations, strict=True)
+            spectrum = PerChannel([Gaussian(1.0) if d.spectrum is None else m for m, d in pairs])
+
+        def restore(estimate: Tensor) -> Tensor:
+            pairs = zip(parts, estimate.split(1, 1), strict=True)
+            return torch.cat([part.restore(x) for part, x in pairs], 1)
+
+        deviation = Deviation(variance, spectrum, max(own.photon for own in deviations))
+        return Standard(torch.cat([part.pixels for part in parts], 1), deviation, restore)
+
+    def covariance(
+        self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
+        """Each different model moves its own channels, and gives their terms."""
+        total = torch.zeros_like(noisy)
+        for model in dict.fromkeys(self.models):
+            own = against([float(model == other) for other in self.models], noisy) > 0
+
+            def partly(x: Tensor, own: Tensor = own) -> Tensor:
+                return function(x.where(own, noisy))
+
+            total = model.covariance(partly, noisy, estimate, generator).where(own, total)
+        return total
 
     def variance(self, level: Tensor) -> Tensor:
         return self._joined(level, lambda model, x: model.variance(x))

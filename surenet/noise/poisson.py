@@ -9,19 +9,26 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Function, Noise, Values, over_channels, stein_term, white_like
+from surenet.noise.base import Function, Noise, Standard, maps_of, stein_term, with_values
+from surenet.noise.deviation import Deviation, pilot
 from surenet.noise.gaussian import Gaussian
+from surenet.noise.values import Values, against, is_map, times, white_like
 from surenet.transforms.borders import local_mean
 
+# ``standardise`` is linear well below this many counts, and a square root well above.
+_KNEE = 8.0
 _ROOT = math.sqrt(1.5)
 _AT_ZERO = 2 * math.sqrt(3 / 8)  # Anscombe's transform of zero counts.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PoissonGaussian(Noise):
     """``y = offset + gain Poisson((x - offset) / gain) + read w``.
 
     The variance is ``gain (x - offset) + read^2``; ``read`` is in the image's units.
+
+    A 2-D value is a camera's map, with a number for each pixel of a plane. Denoising removes the
+    pattern of the gain and the offset: the result is what a camera with their means would show.
     """
 
     gain: Values
@@ -29,13 +36,16 @@ class PoissonGaussian(Noise):
     read: Values = 0.0
 
     kind = "poisson-gaussian"
-    reach = 30
+    reach = 43
     _signed = ("offset",)
+    _may_be_maps = ("gain", "offset", "read")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if np.min(self.gain) <= 0:
+        if (self.gain.min() if is_map(self.gain) else np.min(self.gain)) <= 0:
             raise InputError("gain must be above zero; noise without a gain is 'gaussian'")
+        planes = {name: values for name, values in maps_of(self).items() if values.ndim > 1}
+        vars(self)["_means"] = {name: v.double().mean().item() for name, v in planes.items()}
 
     def variance(self, level: Tensor) -> Tensor:
         gain, offset, read = self._tensors(level)
@@ -46,6 +56,42 @@ class PoissonGaussian(Noise):
         rate = ((clean - offset) / gain).clamp(min=0)
         counts = torch.poisson(rate if generator is None else rate.to(generator.device), generator)
         return offset + gain * counts.to(clean) + read * white_like(clean, generator)
+
+    def standardise(self, noisy: Tensor) -> Standard:
+        """``2 sqrt(c + k)`` of the counts ``c``, whose variance is ``c / (c + k)``.
+
+        Read noise counts as ``(read / gain)^2`` more counts. With Anscombe's ``k = 3/8`` the
+        variance would be 1, but that bends so sharply that read noise, which scatters ``c`` below
+        zero, ruins a dim frame. With a large ``k`` a dim frame is left linear and described by its
+        variance, while a bright one still gets even noise, which the networks do best on.
+        """
+        gain, offset, read = self._tensors(noisy)
+        # A map of read noise belongs in the variance alone, or it would be printed on the image.
+        even = vars(self)["_means"].get("read", read)
+        shift, uneven = (even / gain) ** 2, (read**2 - even**2) / gain**2
+        counts = (noisy - offset) / gain + shift
+        level = pilot(counts).clamp(min=0)
+        variance = (level + uneven).clamp(min=0) / (level + _KNEE)
+        # Far below zero, which only a wrong offset reaches, the root goes on as a straight line.
+        least = _KNEE / 2
+        root = (counts + _KNEE).clamp(min=least).sqrt()
+        pixels = 2 * root + (counts + (_KNEE - least)).clamp(max=0) / least**0.5
+
+        def restore(estimate: Tensor) -> Tensor:
+            root = (estimate / 2).clamp(min=least**0.5)
+            mean = root.square() + (estimate - 2 * root) * least**0.5 - _KNEE
+            # The root is curved, so smoothing it loses counts: ``(s^2 - e^2) / 4`` for pixels ``s``
+            # and their estimate ``e``. The part of that which a straight line would also lose is
+            # noise, and stays out. The rest goes back in proportion to the counts, which puts a
+            # star's share into the star and not into a halo.
+            weight = (mean + uneven).clamp(min=1e-3)
+            around = _wide_mean(weight)
+            lost = (pixels - estimate) * ((pixels + estimate) / 4 - (around + _KNEE).sqrt())
+            mean = mean + weight * _wide_mean(_wide_mean(lost) / around)
+            return offset + gain * (mean - shift)
+
+        spectrum = None if type(self).profile is Noise.profile else self
+        return Standard(pixels, Deviation(variance, spectrum, _KNEE**-0.5), restore)
 
     def stabilise(self, noisy: Tensor) -> Tensor:
         """The generalised Anscombe transform ``2 sqrt(c + 3/8)`` of the counts ``c``.
@@ -70,14 +116,8 @@ class PoissonGaussian(Noise):
 
         That keeps the sum exactly, and puts a star's share into the star instead of a halo.
         """
-
-        def wide_mean(x: Tensor) -> Tensor:
-            for step in 1, 3, 9:
-                x = local_mean(x, min(2, x.ndim - 2), 1, step)
-            return x
-
         weight = (self.variance(estimate) / self._tensors(estimate)[0] ** 2).clamp(min=1e-3)
-        return estimate + weight * wide_mean(wide_mean(noisy - estimate) / wide_mean(weight))
+        return estimate + weight * _wide_mean(_wide_mean(noisy - estimate) / _wide_mean(weight))
 
     def stabilised(self) -> Noise:
         return Gaussian(1.0)
@@ -110,20 +150,20 @@ class PoissonGaussian(Noise):
         # The fall that all pixels share cancels in the mean; left in, it only adds scatter.
         common = share * losable.mean(tuple(range(2, noisy.ndim)), keepdim=True)
         term = (noisy - offset) * contrast * (estimate - lowered - common)
-        if np.any(self.read):
+        if read.any():
             probe = read * chosen * white_like(noisy, generator).sign()
             term = term + stein_term(function, thinned, lowered, probe) / share
         return term
 
     def scaled(self, factor: float) -> Self:
-        read = {"read": np.multiply(self.read, factor)} if np.any(self.read) else {}
-        return replace(self, gain=np.multiply(self.gain, factor**2), **read)  # type: ignore[arg-type]
+        read = {} if isinstance(self, Poisson) else {"read": times(self.read, factor)}
+        return replace(self, gain=times(self.gain, factor**2), **read)
 
     def _tensors(self, like: Tensor) -> tuple[Tensor, ...]:
-        return tuple(over_channels(value, like) for value in (self.gain, self.offset, self.read))
+        return tuple(against(getattr(self, n), like, n) for n in ("gain", "offset", "read"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Poisson(PoissonGaussian):
     """Counts: ``y = offset + gain Poisson((x - offset) / gain)``."""
 
@@ -131,3 +171,24 @@ class Poisson(PoissonGaussian):
     read: Values = field(default=0.0, init=False, repr=False)
 
     kind = "poisson"
+
+
+def _wide_mean(x: Tensor) -> Tensor:
+    """The mean over 27x27 pixels."""
+    for step in 1, 3, 9:
+        x = local_mean(x, min(2, x.ndim - 2), 1, step)
+    return x
+
+
+def without_pattern(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
+    """The pixels as a camera of even gain and offset would have given them, and their noise."""
+    means = vars(noise).get("_means", {})
+    uneven = {name: mean for name, mean in means.items() if name != "read"}
+    if not isinstance(noise, PoissonGaussian) or not uneven:
+        return noisy, noise
+    gain, offset, read = noise._tensors(noisy)
+    ratio = uneven.get("gain", gain) / gain
+    even = (noisy - offset) * ratio + uneven.get("offset", offset)
+    left = {name: mean for name, mean in means.items() if name == "read"}
+    scaled = {"read": read * ratio} if left else {}
+    return even, with_values(noise, uneven | scaled | {"_means": left})

@@ -1,11 +1,11 @@
 """Power spectra of stationary noise, and the subband variances that follow from them."""
 
 import math
-from functools import cache
 
 import torch
 from torch import Tensor
 
+from surenet.devices import constant
 from surenet.transforms import Transform
 
 
@@ -22,13 +22,13 @@ def blur_spectrum(
     return torch.exp(-q if tail == 0 else -torch.log1p(tail * q) / tail)
 
 
-@cache
+@constant
 def frequency_grid(size: int = 128) -> Tensor:
     """Midpoints of equal steps from 0 to pi: a mean over them integrates an even spectrum."""
     return (torch.arange(size, dtype=torch.float64) + 0.5) * (math.pi / size)
 
 
-@cache
+@constant
 def _grid_responses(transform: Transform, size: int) -> Tensor:
     return transform.power_responses(frequency_grid(size)) / size
 

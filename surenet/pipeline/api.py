@@ -9,18 +9,19 @@ import numpy as np
 import torch
 
 from surenet.denoiser import Denoiser
+from surenet.devices import own_defaults
 from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.methods import fit_method
 from surenet.noise import Noise
 from surenet.noise.parsing import checked_kind
 from surenet.pipeline.cluster import is_dask, lazy_result, worker_device
-from surenet.pipeline.job import Job, Progress
+from surenet.pipeline.groups import find_groups, joined_noise
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
-from surenet.pipeline.planning import find_groups, joined_noise
+from surenet.pipeline.run import Progress, Run
 
 
-@torch.inference_mode(False)  # Fits need gradients, whatever mode the caller is in.
+@own_defaults()
 def denoise(
     image: Any,
     *,
@@ -37,6 +38,9 @@ def denoise(
     strength: float = 1.0,
     adapt: int = 0,
     despike: bool = False,
+    chroma: float = 1.0,
+    mosaic: str = "auto",
+    stack: str = "auto",
     tile: int | None = None,
     device: str | torch.device = "auto",
     seed: int = 0,
@@ -57,7 +61,12 @@ def denoise(
         axes: One of tifffile's letters for each axis: ``S`` is colour, ``C`` unrelated channels.
         channel_axis: In place of ``axes``. It is colour if its length is 3.
         mask: True where a pixel is to be ignored and returned unchanged, as NaN and Inf are.
-        strength: The share of the estimated noise to remove, from 0 to 1.
+        strength: The share of the estimated noise to remove. Above 1, up to 5, the noise is taken
+            as that many times as strong, which smooths more.
+        chroma: The same for colour noise alone, as a further factor.
+        mosaic: The pattern of a Bayer mosaic, such as ``"RGGB"``; ``"none"``; or ``"auto"`` to
+            find it from the pixels. A mosaic comes back as a mosaic.
+        stack: ``"auto"`` lets the planes of a stack help each other; ``"off"`` keeps them apart.
         adapt: Steps of fine-tuning on this image, kept only if they lower the held-out risk.
         despike: Also remove hot pixels and cosmic rays.
         tile: The side of a tile without its overlap. It sets the memory, not the result.
@@ -76,16 +85,30 @@ def denoise(
     elif is_dask(image):
         device = worker_device(device)
     shape = method, transform, wavelet, levels
-    options = Options(sigma, noise, *shape, model, tile, device, seed, strength, adapt, despike)
-    job = Job(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)
-    report = job.report() if return_report else None
-    _warn(report.warnings if report else job.warnings)
+    options = Options(
+        sigma,
+        noise,
+        *shape,
+        model,
+        tile,
+        device,
+        seed,
+        strength,
+        adapt,
+        despike,
+        chroma,
+        mosaic,
+        stack,
+    )
+    run = Run(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)
+    report = run.report() if return_report else None
+    _warn(report.warnings if report else run.warnings)
     result: Any
     if is_dask(image):
-        result = lazy_result(job)
+        result = lazy_result(run)
     else:
-        result = np.empty(job.planes.data.shape, job.planes.dtype)
-        job.run(result, progress)
+        result = np.empty(run.planes.data.shape, run.planes.dtype)
+        run.write(result, progress)
     if isinstance(image, torch.Tensor):
         result = torch.from_numpy(result)
         # MPS has no float64.
@@ -95,7 +118,7 @@ def denoise(
     return (result, report) if return_report else result
 
 
-@torch.inference_mode(False)
+@own_defaults()
 def fit(
     images: Iterable[Any],
     *,
@@ -114,17 +137,19 @@ def fit(
     The arguments are those of ``denoise``. Unstated noise is estimated for each image.
     """
     options = Options(sigma, noise, method, transform, wavelet, levels, device="cpu", seed=seed)
-    samples = []
+    frames = []
     for image in [images] if hasattr(images, "shape") else images:
         groups = find_groups(Planes.of(image, axes=axes, channel_axis=channel_axis), options.stated)
         _warn([warning for group in groups for warning in group.found.warnings])
-        samples += [group.stable() for group in groups if not group.silent]
-    if not samples:
+        frames += [group.frame() for group in groups if not group.silent]
+    if not frames:
         raise InputError("there is no noisy image to fit to")
-    method = "bump" if method == "auto" else method
-    return fit_method(samples, method, transform, wavelet, options.levels, options.seed)
+    return fit_method(
+        frames, options.fitted_method, transform, wavelet, options.levels, options.seed
+    )
 
 
+@own_defaults()
 def estimate_noise(
     image: Any,
     *,
@@ -145,4 +170,4 @@ def estimate_noise(
 
 def _warn(messages: list[str]) -> None:
     for message in dict.fromkeys(messages):
-        warnings.warn(message, SurenetWarning, stacklevel=3)
+        warnings.warn(message, SurenetWarning, stacklevel=4)

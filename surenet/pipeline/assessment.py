@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from surenet.estimation.clipping import clipped_pixels
-from surenet.fitting.gradient import held_out_cells
+from surenet.fitting.adaptation import held_out_cells
 from surenet.invalid import without_filled
 from surenet.noise import Noise, PoissonGaussian
 from surenet.pipeline import neighbours
-from surenet.pipeline.plan import Plan
-from surenet.pipeline.planning import Fitted, Group
+from surenet.pipeline.apply import Plan
+from surenet.pipeline.decide import Decision
+from surenet.pipeline.groups import Group
 from surenet.pipeline.sampling import take_sample
 
 _BLOCK = 16
@@ -30,34 +31,34 @@ class Risk:
 
 
 @torch.no_grad()
-def assess(fitted: Fitted, seed: int) -> Risk:
+def assess(decision: Decision, seed: int) -> Risk:
     """SURE of the whole plan on a sample of the image."""
-    group, plan = fitted.group, fitted.plan.exact()
+    group, plan = decision.group, decision.plan.exact()
     sample = group.sample
     clipped = clipped_share(group)
     if plan.model is None:
         return Risk(0.0, 0.0, 0.0, 0.0, clipped)
-    if plan.blend and not fitted.adapted:
+    if plan.blend and not decision.adapted:
         sample = take_sample(sample.planes, 300_000, 128, neighbours.GROUP)
     generator = torch.Generator().manual_seed(seed + 1)  # Not the probe that the fit has seen.
     rows = []
-    for index, window in enumerate(sample.windows):
-        noise = sample.noise(plan.noise, group.variance, index)
-        pixels = without_filled(window).double()
+    for index in range(len(sample.windows)):
+        pixels, noise = sample.load(plan.noise, index)
+        pixels = without_filled(pixels).double()
         terms = _pixel_terms(plan, pixels, noise, generator)
         counted = terms.isfinite().all(0)
-        if fitted.adapted:
+        if decision.adapted:
             counted &= held_out_cells(pixels)
         terms = terms.masked_fill(~counted, 0)
         sums = terms.flatten(1).sum(1).tolist()
         rows.append(
-            [counted.sum().item(), *sums, _scatter(terms[0], counted, bool(fitted.adapted))]
+            [counted.sum().item(), *sums, _scatter(terms[0], counted, bool(decision.adapted))]
         )
     counts, risks, *rest = torch.tensor(rows, dtype=torch.float64).T
     count = max(counts.sum().item(), 1)
     after, before, covariance, scatter = (column.sum().item() / count for column in (risks, *rest))
     optimism = 0.0
-    if fitted.fitted_here:
+    if decision.fitted_here:
         # With few pixels for each weight, the fit's ridge keeps most weights near their start.
         freedom = plan.model.shrinker.degrees_of_freedom
         optimism = 2 * before * freedom / (group.sample.pixels.numel() + 8 * freedom)
@@ -102,7 +103,10 @@ def _scatter(risks: Tensor, counted: Tensor, sampled: bool) -> float:
 
 def clipped_share(group: Group) -> float:
     """The share of the sampled pixels that pile up at the lowest or the highest value."""
-    pixels, noise = group.sample.pixels, group.found.noise
+    pixels, noise = (
+        group.sample.pixels,
+        group.sample.planes.noise_in(group.sample.windows, group.found.noise),
+    )
     pixels = without_filled(pixels) if group.silent else pixels
     marks = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
     if isinstance(noise, PoissonGaussian):  # A count of zero is a measurement.

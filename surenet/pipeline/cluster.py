@@ -1,4 +1,4 @@
-"""A job's tiles on Dask: as a lazy array, or on a cluster."""
+"""A run's tiles on Dask: as a lazy array, or on a cluster."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ import torch
 
 from surenet import tiling
 from surenet.errors import InputError
-from surenet.pipeline.job import Job, TileFunction
+from surenet.pipeline.apply import TileFunction
+from surenet.pipeline.run import Run
 from surenet.tiling import Tile
 
 
@@ -22,19 +23,18 @@ def worker_device(device: str | torch.device) -> str | torch.device:
     return "cpu" if device == "auto" else device
 
 
-def lazy_result(job: Job) -> Any:
+def lazy_result(run: Run) -> Any:
     """A Dask array with one chunk for each tile."""
     import dask
     import dask.array
 
     # Wrapped once, so that the graph holds the model once and Dask does not look inside it.
-    function = dask.delayed(job.function, traverse=False)
-    blocks = np.empty([len(cuts) for cuts in job.cuts], object)
-    for place, tile in zip(np.ndindex(blocks.shape), tiling.tiles(job.cuts), strict=True):
-        parts = [None if array is None else array[tile.outer] for array in job.arrays()]
-        task = dask.delayed(_call)(function, dask.delayed(tile, traverse=False), *parts)
+    function = dask.delayed(run.function, traverse=False)
+    blocks = np.empty([len(cuts) for cuts in run.cuts], object)
+    for place, tile in zip(np.ndindex(blocks.shape), tiling.tiles(run.cuts), strict=True):
+        task = function(dask.delayed(tile, traverse=False), *run.parts(tile))
         shape = tuple(cut.stop - cut.start for cut in tile.inner)
-        blocks[place] = dask.array.from_delayed(task, shape, job.planes.dtype)
+        blocks[place] = dask.array.from_delayed(task, shape, run.planes.dtype)
     return dask.array.block(blocks.tolist())
 
 
@@ -50,7 +50,7 @@ def connect(address: str) -> Any:
         raise InputError(f"no Dask scheduler answers at {address}; check the address") from None
 
 
-def cluster_results(job: Job, client: Any) -> Iterator[tuple[Tile, np.ndarray]]:
+def cluster_results(run: Run, client: Any) -> Iterator[tuple[Tile, np.ndarray]]:
     """Each tile's result from the cluster. This process reads and writes, so workers need no files.
 
     Only a few tiles for each thread are under way at once, which bounds the memory.
@@ -59,12 +59,12 @@ def cluster_results(job: Job, client: Any) -> Iterator[tuple[Tile, np.ndarray]]:
 
     if not (threads := sum(client.nthreads().values())):
         raise InputError("the Dask scheduler has no workers; start some with 'dask worker ADDRESS'")
-    (function,) = client.scatter([job.function], broadcast=True, hash=False)
-    waiting, running, tiles = iter(tiling.tiles(job.cuts)), as_completed(loop=client.loop), {}
+    (function,) = client.scatter([run.function], broadcast=True, hash=False)
+    waiting, running, tiles = iter(tiling.tiles(run.cuts)), as_completed(loop=client.loop), {}
 
     def submit(count: int) -> None:
         for tile in itertools.islice(waiting, count):
-            (arguments,) = client.scatter([_Arguments(job.read(tile))], hash=False)
+            (arguments,) = client.scatter([_Arguments((tile, *run.parts(tile)))], hash=False)
             future = client.submit(_Arguments.call, arguments, function, pure=False)
             tiles[future.key] = tile
             running.add(future)
@@ -83,7 +83,3 @@ class _Arguments:
 
     def call(self, function: TileFunction) -> np.ndarray:
         return function(*self.values)
-
-
-def _call(function: TileFunction, tile: Tile, data: Any, *maps: Any) -> np.ndarray:
-    return function(tile, np.asarray(data), *(None if m is None else np.asarray(m) for m in maps))

@@ -5,35 +5,41 @@ share into the first few. The 2-D denoiser then runs on those transformed planes
 with the plane-wise result, by a weight that minimises SURE and a local veto.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from surenet.denoiser import centred
+from surenet.faint import Remover
+from surenet.frame import Frame, centred
 from surenet.noise.base import STEP
+from surenet.transforms import Decimated
 from surenet.transforms.borders import local_mean
 from surenet.transforms.cosine import cosine_basis
 
 GROUP = 8
 REACH = 6
 
-Remover = Callable[[Tensor], Tensor]
-"""Gives the estimated noise of stabilised planes (plane, channel, row, column)."""
 
-
-def across_planes(remove: Remover, stable: Tensor) -> Tensor:
+def across_planes(remove: Remover, frame: Frame) -> Tensor:
     """The noise that ``remove`` finds with the help of all the planes."""
-    basis = cosine_basis(len(stable)).to(stable)
-    return torch.tensordot(basis.T, remove(torch.tensordot(basis, centred(stable), 1)), 1)
+    basis = cosine_basis(len(frame.pixels)).to(frame.pixels)
+    # Each transformed plane draws on all the planes, and so has their mean variance.
+    deviation = frame.deviation.moved(lambda x: x.mean(0, keepdim=True).expand_as(x))
+    mixed = centred(torch.tensordot(basis, frame.pixels, 1))
+    return torch.tensordot(basis.T, remove(replace(frame, pixels=mixed, deviation=deviation)), 1)
 
 
-def blend(alone: Tensor, together: Tensor, weight: float, fine: Tensor, coarse: Tensor) -> Tensor:
+def blend(alone: Tensor, together: Tensor, weight: float, frame: Frame) -> Tensor:
     """``alone + weight (together - alone)``, except where ``together`` removes more than noise.
 
-    That happens where one plane differs from its neighbours, as in a flash. ``fine`` is the noise's
-    deviation in a pixel, and ``coarse`` what white noise would need to match it in a 7x7 mean.
+    That happens where one plane differs from its neighbours, as in a flash.
     """
+    # The noise's deviation in a pixel, and what white noise would need to match it in a 7x7 mean.
+    fine = coarse = frame.noise_size()
+    profile = frame.deviation.profile(Decimated("haar", 4), alone.shape[1], False)
+    if profile is not None:
+        coarse = fine * profile[0, :, 3].amax(1).to(alone).view(-1, 1, 1)
     drift = local_mean(together, 2, 3).abs() * 7 / coarse
     excess = local_mean(together.square() - alone.square(), 2, 3) / fine**2
     doubt = torch.maximum((drift - 2.5) / 1.5, (excess - 0.4) / 0.5).clamp(0, 1)
@@ -41,25 +47,21 @@ def blend(alone: Tensor, together: Tensor, weight: float, fine: Tensor, coarse: 
     return alone + weight * (1 - veto) * (together - alone)
 
 
-def weight_terms(
-    remove: Remover, remove_mixed: Remover, stable: Tensor, probe: Tensor, valid: Tensor
-) -> Tensor:
-    """SURE of the blend is ``a w^2 - 2 b w`` plus a constant; this gives ``(a, b)``.
-
-    ``remove`` is for the planes as they are, and ``remove_mixed`` for the transformed ones.
-    """
-    moved = stable + STEP * probe
-    alone = remove(stable)
-    difference = across_planes(remove_mixed, stable) - alone
-    change = across_planes(remove_mixed, moved) - remove(moved) - difference
+def weight_terms(remove: Remover, frame: Frame, probe: Tensor) -> Tensor:
+    """SURE of the blend is ``a w^2 - 2 b w`` plus a constant; this gives ``(a, b)``."""
+    moved, alone = frame.plus(STEP * probe), remove(frame)
+    difference = across_planes(remove, frame) - alone
+    change = across_planes(remove, moved) - remove(moved) - difference
     terms = difference.square(), probe * change / STEP - alone * difference
-    return torch.stack([(term * valid).sum() for term in terms])
+    return torch.stack([(term * frame.weights).sum() for term in terms])
 
 
-def change_terms(stable: Tensor, probe: Tensor, valid: Tensor) -> Tensor:
+def change_terms(frame: Frame, probe: Tensor) -> Tensor:
     """How much fine detail changes between planes, and how much independent noise would make it.
 
     The first is the smaller only if planes share noise, as repeated or interpolated ones do.
     """
-    counted = valid[1:, ..., 1:] * valid[:-1, ..., 1:]
-    return torch.stack([(x.diff(dim=0).diff().square() * counted).sum() for x in (stable, probe)])
+    counted = frame.weights[1:, ..., 1:] * frame.weights[:-1, ..., 1:]
+    return torch.stack(
+        [(x.diff(dim=0).diff().square() * counted).sum() for x in (frame.pixels, probe)]
+    )

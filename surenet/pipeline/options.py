@@ -14,7 +14,10 @@ from surenet.devices import choose_device
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.parsing import resolve
-from surenet.shrinkers.methods import make_shrinker
+from surenet.shrinkers.methods import METHODS, make_shrinker
+
+PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+_STRONGEST = 5
 
 
 @dataclass
@@ -34,6 +37,9 @@ class Options:
     strength: float = 1.0
     adapt: int = 0
     despike: bool = False
+    chroma: float = 1.0
+    mosaic: str = "auto"
+    stack: str = "auto"
 
     def __post_init__(self) -> None:
         self.stated = resolve(self.noise, self.sigma)
@@ -46,13 +52,30 @@ class Options:
                         f"{name} must be a whole number from {least} to 2^62, not {value!r}"
                     )
                 setattr(self, name, int(value))
-        if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
-            raise InputError(f"strength must be from 0 to 1, not {self.strength!r}")
+        for name in "strength", "chroma":
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 <= float(value) <= _STRONGEST:
+                raise InputError(f"{name} must be from 0 to {_STRONGEST}, not {value!r}")
+        for name, choices in ("mosaic", ("auto", "none", *PATTERNS)), ("stack", ("auto", "off")):
+            value = getattr(self, name)
+            known = [choice for choice in choices if choice.lower() == str(value).lower()]
+            if not known:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+            setattr(self, name, known[0])
         self.given: Denoiser | None = None if self.model is None else self._given_model()
         if self.given is None:
             self._check_method()
-        if self.adapt and self.method not in ("auto", "net") and self.given is None:
+        if self.adapt and not self._pretrained and self.given is None:
             raise InputError(f"method {self.method!r} is fitted to the image anyway; drop adapt")
+
+    @property
+    def fitted_method(self) -> str:
+        """The method to fit where no trained model serves."""
+        return "bump" if self.method == "auto" else self.method
+
+    @property
+    def _pretrained(self) -> bool:
+        return self.method == "auto" or METHODS[self.method]._pretrained
 
     def trained_model(self, color: bool, line: bool) -> Denoiser | None:
         """The model to apply as it is, or None if ``method`` is to be fitted."""
@@ -64,7 +87,7 @@ class Options:
             if self.given.transform.ndim == 1 and not line:
                 raise InputError("this model was fitted to 1-D signals, and the image has more")
             return self.given
-        if self.method == "net" or (self.method == "auto" and not line):
+        if self._pretrained and not (line and self.method == "auto"):
             return _shipped("color" if color else "gray")
         return None
 
@@ -84,8 +107,8 @@ class Options:
     def _check_method(self) -> None:
         if self.method == "auto" and (self.transform or self.wavelet or self.levels):
             self.method = "bump"  # The shipped networks come with their own transform.
-        if self.method == "net":
-            self._check_against(_shipped("gray"), "method 'net'")
+        if self.method in METHODS and self._pretrained:
+            self._check_against(_shipped("gray"), f"method {self.method!r}")
         elif self.method != "auto":
             make_shrinker(self.method, self.transform, self.wavelet, self.levels)
 

@@ -5,14 +5,14 @@ The choice depends on the image alone, never on the tiles, so tiling cannot chan
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from surenet.invalid import without_filled
-from surenet.noise import Noise, VarianceMap
-from surenet.pipeline.planes import Box, Planes
+from surenet.noise import Noise
+from surenet.noise.poisson import without_pattern
+from surenet.pipeline.planes import Planes, Window
 from surenet.tiling import even_edges
 
 PIXELS = 600_000
@@ -22,29 +22,30 @@ _SPARE = 8  # How many times more windows to try, where some hold no measurement
 
 @dataclass(frozen=True)
 class Sample:
-    """Windows of one size, as tensors (plane, channel, row, column) with NaN for what to ignore."""
+    """Windows of one size, and the ``parts`` of the image that ``Planes.read`` gives for them."""
 
     planes: Planes
-    boxes: list[Box]
-    windows: list[Tensor]
+    windows: list[Window]
+    parts: list[Tensor]
 
     @property
     def pixels(self) -> Tensor:
-        return self.windows[0] if len(self.windows) == 1 else torch.cat(self.windows)
+        return self.parts[0] if len(self.parts) == 1 else torch.cat(self.parts)
 
     @property
     def share(self) -> float:
         """The part of the image that the windows cover."""
         planes = self.planes
         total = planes.runs * planes.depth * math.prod(planes.size)
-        return min(1.0, sum(window[:, 0].numel() for window in self.windows) / total)
+        return min(1.0, sum(part[:, 0].numel() for part in self.parts) / total)
 
-    def noise(self, noise: Noise, variance: Any, index: int | None = None) -> Noise:
-        """``noise`` on one window or on all. ``variance`` is a map's values for the whole image."""
-        if not isinstance(noise, VarianceMap):
-            return noise
-        boxes = self.boxes if index is None else [self.boxes[index]]
-        return noise.with_values(torch.cat([self.planes.gather(variance, box) for box in boxes]))
+    def load(self, noise: Noise, index: int | None = None) -> tuple[Tensor, Noise]:
+        """As ``Planes.load``, for one window or for all."""
+        if index is None:
+            return without_pattern(self.pixels, self.planes.noise_in(self.windows, noise))
+        return without_pattern(
+            self.parts[index], self.planes.noise_in([self.windows[index]], noise)
+        )
 
 
 def take_sample(planes: Planes, pixels: int = PIXELS, side: int = _SIDE, depth: int = 1) -> Sample:
@@ -63,7 +64,7 @@ def take_sample(planes: Planes, pixels: int = PIXELS, side: int = _SIDE, depth: 
     wanted = max(1, pixels // (edges[1] * height * width))
     # Steps of the golden ratio visit every window once, and any first few lie well apart.
     step = next(s for s in range(round(total * 0.618), 2 * total + 2) if math.gcd(s, total) == 1)
-    boxes, windows = [], []
+    windows, parts = [], []
     for turn in range(min(total, _SPARE * wanted)):
         rest, column = divmod((total // 2 + turn * step) % total, columns)
         rest, row = divmod(rest, rows)
@@ -71,11 +72,11 @@ def take_sample(planes: Planes, pixels: int = PIXELS, side: int = _SIDE, depth: 
         top = min(row * height, planes.size[0] - height)
         left = min(column * width, planes.size[1] - width)
         cuts = slice(*edges[group : group + 2]), slice(top, top + height), slice(left, left + width)
-        box = Box(run, *cuts)
-        window = planes.read(box)
-        if total == 1 or not without_filled(window).isnan().all():
-            boxes.append(box)
+        window = Window(run, *cuts)
+        part = planes.read(window)
+        if total == 1 or not without_filled(part).isnan().all():
             windows.append(window)
-        if len(boxes) == wanted:
+            parts.append(part)
+        if len(windows) == wanted:
             break
-    return Sample(planes, boxes or [box], windows or [window])
+    return Sample(planes, windows or [window], parts or [part])

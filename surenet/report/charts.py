@@ -11,7 +11,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 24, 40
 
 
 @dataclass(frozen=True)
-class Series:
+class Curve:
     """``style`` is a CSS class of the page: ``a``, ``b``, ``c``, ``guide`` or ``dots``."""
 
     label: str
@@ -20,10 +20,10 @@ class Series:
     style: str
 
 
-def chart(title: str, x_label: str, y_label: str, series: list[Series]) -> str:
-    """A figure with axes that span all the series, and a legend."""
-    x_ticks = _ticks(np.concatenate([s.x for s in series]))
-    y_ticks = _ticks(np.concatenate([[0], *(s.y for s in series)]))
+def chart(title: str, x_label: str, y_label: str, curves: list[Curve]) -> str:
+    """A figure with axes that span all the curves, and a legend."""
+    x_ticks = _ticks(np.concatenate([s.x for s in curves]))
+    y_ticks = _ticks(np.concatenate([[0], *(s.y for s in curves)]))
 
     def across(x: float) -> float:
         return round(np.interp(x, x_ticks[[0, -1]], [_LEFT, _WIDTH - _RIGHT]).item(), 1)
@@ -38,7 +38,7 @@ def chart(title: str, x_label: str, y_label: str, series: list[Series]) -> str:
     for y in y_ticks:
         parts.append(f'<path class="grid" d="M{_LEFT} {up(y)}H{_WIDTH - _RIGHT}"/>')
         parts.append(f'<text class="end" x="{_LEFT - 4}" y="{up(y) + 4}">{y:.4g}</text>')
-    for each in series:
+    for each in curves:
         known = np.isfinite(each.x + each.y)
         points = [(across(x), up(y)) for x, y in zip(each.x[known], each.y[known], strict=True)]
         if each.style == "dots":
@@ -48,7 +48,7 @@ def chart(title: str, x_label: str, y_label: str, series: list[Series]) -> str:
             parts.append(f'<polyline class="{each.style}" points="{path}"/>')
     parts.append(f'<text x="{(_LEFT + _WIDTH) / 2}" y="{_HEIGHT - 6}">{escape(x_label)}</text>')
     parts.append(f'<text class="start" x="4" y="12">{escape(y_label)}</text>')
-    legend = "".join(f'<span class="key {s.style}">{escape(s.label)}</span>' for s in series)
+    legend = "".join(f'<span class="key {s.style}">{escape(s.label)}</span>' for s in curves)
     return (
         f'<figure><figcaption>{escape(title)}</figcaption><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" '
         f'role="img" aria-label="{escape(title)}">{"".join(parts)}</svg><p>{legend}</p></figure>'

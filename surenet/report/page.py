@@ -12,12 +12,10 @@ import torch
 from torch import Tensor
 
 from surenet import io
-from surenet.fitting.stable import Stable
-from surenet.noise import VarianceMap
 from surenet.pipeline import neighbours
-from surenet.pipeline.job import Job
-from surenet.pipeline.planes import Box
-from surenet.pipeline.planning import Fitted
+from surenet.pipeline.decide import Decision
+from surenet.pipeline.planes import Window
+from surenet.pipeline.run import Run
 from surenet.pipeline.summary import Report
 from surenet.report import diagnostics
 
@@ -26,29 +24,29 @@ _MOST_VIEWS = 8
 
 
 def render_page(
-    file: io.ImageFile, jobs: list[Job], reports: list[Report], notes: list[str]
+    file: io.ImageFile, runs: list[Run], reports: list[Report], notes: list[str]
 ) -> str:
     """One self-contained page about the images of ``file``."""
     sections, views = [], 0
-    for image, job, report in zip(file.images, jobs, reports, strict=True):
-        sections.append(_summary(image, job, report, notes))
-        for index, fitted in enumerate(job.fitted):
+    for image, run, report in zip(file.images, runs, reports, strict=True):
+        sections.append(_summary(image, run, report, notes))
+        for index, decision in enumerate(run.decisions):
             if (views := views + 1) <= _MOST_VIEWS:
-                title = f"Channel {index + 1}" if len(job.fitted) > 1 else "Result"
-                sections.append(f"<h2>{title}</h2>{_view(fitted)}")
+                title = f"Channel {index + 1}" if len(run.decisions) > 1 else "Result"
+                sections.append(f"<h2>{title}</h2>{_view(decision)}")
     if views > _MOST_VIEWS:
         sections.append(f"<p>Only the first {_MOST_VIEWS} of {views} channels are pictured.</p>")
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.substitute(title=escape(file.path.name), body="\n".join(sections))
 
 
-def _summary(image: io.Image, job: Job, report: Report, notes: list[str]) -> str:
+def _summary(image: io.Image, run: Run, report: Report, notes: list[str]) -> str:
     def error(mse: float, spread: float) -> str:
         if math.isnan(mse):
             return "cannot be estimated"
         return f"{mse:.4g} \N{PLUS-MINUS SIGN} {spread:.2g}" if spread > 0 else f"{mse:.4g}"
 
-    layout = f"{image.data.dtype.name} {image.data.shape} {job.planes.axes.letters}"
+    layout = f"{image.data.dtype.name} {image.data.shape} {run.planes.axes.letters}"
     rows = {
         "Image": f"{image.name} {layout}",
         "Noise": str(report.noise),
@@ -66,20 +64,17 @@ def _summary(image: io.Image, job: Job, report: Report, notes: list[str]) -> str
 
 
 @torch.no_grad()
-def _view(fitted: Fitted) -> str:
+def _view(decision: Decision) -> str:
     """The pictures and charts for the centre of the middle plane."""
-    plan, planes = fitted.plan, fitted.group.sample.planes
+    plan, planes = decision.plan, decision.group.sample.planes
 
     def centre(size: int, length: int) -> slice:
         start = max(0, (size - length) // 2)
         return slice(start, min(size, start + length))
 
     depth = centre(planes.depth, neighbours.GROUP if plan.blend else 1)
-    box = Box(planes.runs // 2, depth, *(centre(size, _SIDE) for size in planes.size))
-    noise = plan.noise
-    if isinstance(noise, VarianceMap):
-        noise = noise.with_values(planes.gather(fitted.group.variance, box))
-    noisy = planes.read(box)
+    window = Window(planes.runs // 2, depth, *(centre(size, _SIDE) for size in planes.size))
+    noisy, noise = planes.load(window, plan.noise)
     result = plan.apply(noisy, noise)
     middle = (centre(len(noisy), 1), slice(None), slice(None), slice(None))
     noisy, result, noise = noisy[middle], result[middle], noise.crop(middle)
@@ -101,13 +96,15 @@ def _view(fitted: Fitted) -> str:
     )
     if plan.model is None:
         return html
-    stable = Stable.of(noisy, noise).pixels
-    taken = (noise.stabilise(noisy) - noise.stabilise(result)).nan_to_num().float()
-    taken -= taken.mean((2, 3), keepdim=True)  # A square root shifts the mean of noisy values.
+    before, after = (plan.prepare(x, noise)[0] for x in (noisy, result))
+    taken = before.pixels - after.pixels
+    taken -= taken.mean((2, 3), keepdim=True)  # Each frame was centred on its own.
     model = plan.on(torch.device("cpu")).model
     assert model is not None
-    fit = diagnostics.variance_chart(noisy, noise) + diagnostics.spectrum_chart(taken, noise)
-    curves = "".join(diagnostics.shrinkage_charts(model, stable, stable - taken, noise))
+    fit = diagnostics.variance_chart(noisy, noise, before) + diagnostics.spectrum_chart(
+        taken, before
+    )
+    curves = "".join(diagnostics.shrinkage_charts(model, before, taken))
     return (
         f'{html}<h3>Noise model</h3><div class="charts">{fit}</div>'
         f'<h3>Shrinkage of each subband</h3><div class="charts">{curves}</div>'

@@ -43,6 +43,18 @@ class Shrinker(nn.Module):
     precision: torch.dtype | None = None
     """A reduced precision that the shrinker may compute in."""
 
+    # What a built-in method can do. Code asks these, and never for a method's name.
+    _fit: ClassVar[str | None] = None
+    """How it is fitted to one image: a key of ``fitting.methods.FITS``, or None if it is not."""
+    _trainable: ClassVar[bool] = True
+    """Whether descent on a loss can improve it."""
+    _pretrained: ClassVar[bool] = False
+    """Whether the shipped models are of this method."""
+    _wavelet: ClassVar[str | None] = None
+    """The only wavelet that it works with, if there is one."""
+    _growth_damping: ClassVar[float] = 1.0
+    """What fresh weights are multiplied by when a trained model is widened."""
+
     def __init__(self, transform: Transform, channels: int = 1) -> None:
         super().__init__()
         self.transform = transform

@@ -32,6 +32,7 @@ class Bump(Shrinker):
     """
 
     method = "bump"
+    _fit = "linear"
 
     def __init__(
         self,

@@ -31,9 +31,8 @@ def make_shrinker(
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}; use one of auto, {', '.join(METHODS)}")
     shrinker = METHODS[method]
-    if shrinker is Net:
-        wavelet = wavelet or "haar"
-        levels = levels or len(options.get("widths", ())) or None
+    wavelet = wavelet or shrinker._wavelet
+    levels = levels or len(options.get("widths", ())) or None
     kind = shrinker.default_transform if transform is None else transform
     made = make_transform(kind, wavelet, levels, ndim)
     if ndim > 1 and made.margin > _WIDEST_MARGIN:

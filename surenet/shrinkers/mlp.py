@@ -26,6 +26,7 @@ class Mlp(Shrinker):
     """
 
     method = "mlp"
+    _fit = "descent"
 
     def __init__(self, transform: Transform, channels: int = 1, hidden: int = 8) -> None:
         super().__init__(transform, channels)

@@ -75,6 +75,9 @@ class Net(Shrinker):
     method = "net"
     default_transform = "dwt"
     whole_blocks = True
+    _pretrained = True
+    _wavelet = "haar"
+    _growth_damping = 0.3
 
     def __init__(
         self,
@@ -115,9 +118,14 @@ class Net(Shrinker):
 
     def forward(self, bands: Subbands) -> Subbands:
         units = [self._units(bands, level) for level in range(len(self.levels))]
+        inputs = []
+        for low_pass, level, unit in zip(bands.lows, bands.details, units, strict=True):
+            contrast = low_pass - local_mean(low_pass, 2)
+            contrast = contrast if unit is None else contrast / unit[0]
+            inputs.append(torch.cat([contrast.unsqueeze(2), level], 2).flatten(1, 2))
         # Only the networks run in reduced precision. They estimate noise, which is of size 1.
         with computing_in(self.precision, bands.lows[0].device):
-            noise = self._predict(bands, units)
+            noise = [x.unflatten(1, (-1, 4)) for x in self.core(inputs, bands.profile)]
         details = []
         low: Tensor | None = None
         for old, removed, unit in zip(bands.details, noise, units, strict=True):
@@ -143,19 +151,25 @@ class Net(Shrinker):
             return None
         return bands.units[level][:, :, :2].mean(2), bands.units[level]
 
-    def _predict(self, bands: Subbands, units: list[tuple[Tensor, Tensor] | None]) -> list[Tensor]:
-        """Each level's noise, (batch, channel, 4, *space), low-pass first, in its own units."""
+    def core(self, inputs: list[Tensor], profile: Tensor | None) -> list[Tensor]:
+        """The networks alone, from tensors to tensors.
+
+        Args:
+            inputs: For each level, (batch, 4 channel, rows, columns): each channel's low-pass
+                contrast and three details, in units of their noise.
+            profile: Each subband's deviation, (batch, channel, level, 3); None for white noise.
+
+        Returns:
+            The noise in each of ``inputs``, in the same shapes and units.
+        """
         summary = None
-        if bands.profile is not None:
-            logs = bands.profile.log()
+        if profile is not None:
+            logs = profile.log()
             summary = self.summary((logs - logs[:, :1].mean((2, 3), keepdim=True)).flatten(1))
             summary = (summary / 2).tanh()
         levels: list[_Level] = list(self.levels)  # type: ignore[arg-type]
         features: list[Tensor] = []
-        for index, (level, unit) in enumerate(zip(levels, units, strict=True)):
-            contrast = bands.lows[index] - local_mean(bands.lows[index], 2)
-            contrast = contrast if unit is None else contrast / unit[0]
-            x = torch.cat([contrast.unsqueeze(2), bands.details[index]], 2).flatten(1, 2)
+        for index, (level, x) in enumerate(zip(levels, inputs, strict=True)):
             if summary is not None:
                 x = x * level.input_gain(summary).exp()[..., None, None]
             # Coefficients of an edge double with each level; 0.7 evens out signal and noise.
@@ -170,6 +184,5 @@ class Net(Shrinker):
         for index in reversed(range(len(levels))):
             x = self.finer[index](x).add_(features.pop()) if noise else features.pop()
             x = levels[index].ascend(x)
-            output = levels[index].head(x).to(bands.lows[0].dtype)
-            noise.insert(0, output.contiguous().unflatten(1, (-1, 4)))
+            noise.insert(0, levels[index].head(x).to(inputs[0].dtype).contiguous())
         return noise

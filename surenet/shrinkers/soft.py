@@ -15,6 +15,8 @@ class Soft(Shrinker):
 
     method = "soft"
     pointwise = True
+    _fit = "scalar"
+    _trainable = False
 
     def __init__(self, transform: Transform, channels: int = 1) -> None:
         super().__init__(transform, channels)

@@ -19,6 +19,8 @@ class _Tabulated(Shrinker):
     """``c - table(c)``, interpolated linearly. Beyond 200 deviations the last entry holds."""
 
     pointwise = True
+    _fit = "scalar"
+    _trainable = False
     table: Tensor
 
     def __init__(self, transform: Transform, channels: int = 1) -> None:

@@ -25,7 +25,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
-class Options(_Strict):
+class Sizes(_Strict):
     """The sizes of the shrinkers. Each belongs to one method."""
 
     widths: Annotated[list[Count], Field(min_length=1)] | None = None
@@ -51,7 +51,7 @@ class Config(_Strict):
     transform: Literal["swt", "dwt"] | None = None
     wavelet: str | None = None
     levels: Annotated[int, Field(ge=1, le=8)] | None = None
-    options: Options = Options()
+    options: Sizes = Sizes()
     passes: Annotated[int, Field(ge=1, le=4)] | None = None
     init: Text | None = None
 
@@ -150,7 +150,7 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
-        known = [*Config.model_fields, *(f"options.{name}" for name in Options.model_fields)]
+        known = [*Config.model_fields, *(f"options.{name}" for name in Sizes.model_fields)]
         close = difflib.get_close_matches(key.lower(), known, 1)
         return f"unknown config key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
     if problem["type"] == "missing":

@@ -7,12 +7,14 @@ network is told a slightly wrong spectrum and is not told ``m``, because estimat
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from surenet.denoiser import Denoiser
-from surenet.fitting.losses import Patches
+from surenet.fitting.patches import Patches
+from surenet.noise.deviation import Deviation
 from surenet.noise.spectrum import blur_spectrum, frequency_grid, subband_variances
 from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.borders import local_mean
@@ -21,16 +23,19 @@ from surenet.transforms.cosine import cosine_basis
 
 def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Generator) -> Patches:
     """Square patches with unit white noise, as inputs and targets under random correlated noise."""
-    count, channels, side, _ = patches.noisy.shape
+    count, channels, side, _ = patches.frame.pixels.shape
     drawn = [_draw_filters(channels, side, generator) for _ in range(count)]
     blur, amplitude = (torch.stack(parts).float() for parts in zip(*drawn, strict=True))
-    noisy = to_opponent(patches.noisy) if model.color else patches.noisy
+    noisy = to_opponent(patches.frame.pixels) if model.color else patches.frame.pixels
     extra = _filtered(torch.randn(noisy.shape, generator=generator), amplitude)
-    level = local_mean(patches.noisy.mean(1, keepdim=True), 2, 2)
+    level = local_mean(patches.frame.pixels.mean(1, keepdim=True), 2, 2)
     level = ((level - level.mean((2, 3), keepdim=True)) / 20).clamp(-1, 1)
     doubt = 1.8 if model.color else 1.0  # A photograph's noise is less even, and harder to find.
     extra *= (0.25 * doubt**0.5 * torch.randn(count, 1, 1, 1, generator=generator) * level).exp()
-    copy, probe = _filtered(noisy, blur), _filtered(patches.probe, blur)
+    copy, probe = (
+        _filtered(noisy, blur),
+        _filtered(to_opponent(patches.probe) if model.color else patches.probe, blur),
+    )
     images = copy + probe + extra, copy - probe, 2**0.5 * probe
     source, target, probe = (from_opponent(image) if model.color else image for image in images)
 
@@ -44,7 +49,8 @@ def recorrupt_correlated(patches: Patches, model: Denoiser, generator: torch.Gen
     )
     error = error + 0.03 * doubt * torch.randn(profile.shape, generator=generator)
     weight = spectrum.mean((1, 2, 3)).rsqrt()
-    return Patches(source, probe, profile * error.exp(), None, target, weight)
+    frame = replace(patches.frame, pixels=source, deviation=Deviation(None, profile * error.exp()))
+    return Patches(frame, probe, target, weight)
 
 
 def _draw_filters(channels: int, side: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

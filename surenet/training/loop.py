@@ -12,13 +12,16 @@ import torch
 
 from surenet import checkpoint
 from surenet.denoiser import Denoiser
+from surenet.devices import own_defaults
 from surenet.errors import InputError
+from surenet.fitting.descent import descend
 from surenet.fitting.losses import PatchRisk
-from surenet.fitting.optimizer import Optimizer, rate_factor
+from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patches import Patches
 from surenet.shrinkers import Shrinker
+from surenet.training.batches import Batches
 from surenet.training.config import Config, read_config
 from surenet.training.model import build_model
-from surenet.training.patches import PatchDrawer
 from surenet.training.ranks import Ranks, join_ranks
 from surenet.training.records import Records, State
 from surenet.training.sources import Source, fingerprint, load_sources, seeded
@@ -27,6 +30,7 @@ Progress = Callable[[int, int], None]
 _VALIDATION_BATCHES = 16
 
 
+@own_defaults()
 def train(
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     *,
@@ -49,10 +53,10 @@ def train(
     with join_ranks(settings.device) as ranks:
         training, held_out = load_sources(settings, images)
         with closing(Records(settings)) if ranks.index == 0 else nullcontext() as records:
-            return _Run(settings, model, training, held_out, ranks, records).finish(progress)
+            return _Training(settings, model, training, held_out, ranks, records).finish(progress)
 
 
-class _Run:
+class _Training:
     """Step ``n`` depends on the seed, ``n`` and the rank alone, so resuming is exact."""
 
     def __init__(
@@ -69,9 +73,9 @@ class _Run:
         self.model = model.to(ranks.device).train()
         if config.precision == "bfloat16":
             model.shrinker.precision = torch.bfloat16
-        self.drawer = PatchDrawer(training, model, config)
-        drawer, generator = PatchDrawer(held_out, model, config), seeded(config.seed, 2)
-        self.held_out = [drawer.draw(generator, 16) for _ in range(_VALIDATION_BATCHES)]
+        self.batches = Batches(training, model, config)
+        batches, generator = Batches(held_out, model, config), seeded(config.seed, 2)
+        self.held_out = [batches.draw(generator, 16) for _ in range(_VALIDATION_BATCHES)]
         self.optimizer = Optimizer(model, config.weight_decay)
         checksum = fingerprint(training)
         self.state: State = ranks.from_first(records.resume(checksum) if records else State())
@@ -84,19 +88,22 @@ class _Run:
         if not state.history:
             self._validate({})  # The starting model competes too.
         risk = ranks.parallel(PatchRisk(self.model, config.balance))
+
+        def draw(step: int) -> Patches:
+            return self.batches.draw(seeded(config.seed, 3, step, ranks.index), config.batch)
+
+        steps = descend(
+            risk, self.optimizer, draw, steps=config.steps, rate=config.rate, start=state.step
+        )
         losses, clock = [], time.monotonic()
-        for step in range(state.step, config.steps):
-            patches = self.drawer.draw(seeded(config.seed, 3, step, ranks.index), config.batch)
-            loss = risk(patches.to(ranks.device)).mean()
-            loss.backward()
-            self.optimizer.step(config.rate * rate_factor(step, config.steps))
-            losses.append(loss.detach())
-            if (step + 1) % config.validate_every == 0 or step + 1 == config.steps:
-                state.step, state.seconds = step + 1, state.seconds + time.monotonic() - clock
+        for done, loss in enumerate(steps, state.step + 1):
+            losses.append(loss)
+            if done % config.validate_every == 0 or done == config.steps:
+                state.step, state.seconds = done, state.seconds + time.monotonic() - clock
                 self._validate({"loss": torch.stack(losses).mean().item()})
                 losses, clock = [], time.monotonic()
             if progress and ranks.index == 0:
-                progress(step + 1, config.steps)
+                progress(done, config.steps)
         self._publish()
         return self.best
 
@@ -115,8 +122,8 @@ class _Run:
             state.store("model", self.model.shrinker.state_dict())
             state.store("optimizer", self.optimizer.state_tensors())
             self.records.save(state)
-            noisy, profile = batches[0].noisy, batches[0].profile
-            denoised = noisy - self.model.removed(noisy, profile, None)
+            noisy = batches[0].frame.pixels
+            denoised = noisy - self.model.noise_in(batches[0].frame)
             self.records.show(row, noisy[:8], denoised[:8])
             self._publish()
 

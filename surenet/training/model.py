@@ -31,13 +31,13 @@ def build_model(config: Config, shrinker: Shrinker | None = None) -> Denoiser:
     for key, value in shape.items():
         if recipe.get(key, value) != value:
             raise InputError(f"config key {key!r} is {value!r}, but 'init' has {recipe[key]!r}")
-    if method not in ("bump", "mlp", "net"):
+    if not METHODS[method]._trainable:
         raise InputError(f"config key 'init': method {method!r} is not trained; use surenet.fit")
     options = recipe.get("options", {}) | config.options.model_dump(exclude_none=True)
     for name in options.keys() - inspect.signature(METHODS[method]).parameters.keys():
         raise InputError(f"config key 'options.{name}' does not belong to method {method!r}")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.seed)
+        torch.default_generator.manual_seed(config.seed)  # torch.manual_seed would reseed GPUs too.
         shrinker = make_shrinker(**shape, channels=channels, **options)  # type: ignore[arg-type]
     if start:
         if start.color and not config.color:
@@ -60,5 +60,5 @@ def _grow(old: Shrinker, new: Shrinker) -> None:
     for name, weight in old.state_dict().items():
         if name not in fresh or any(map(int.__gt__, weight.shape, fresh[name].shape)):
             raise InputError("config key 'options' describes a smaller model than 'init'")
-        fresh[name].mul_(0.3 if new.method == "net" else 1)
+        fresh[name].mul_(new._growth_damping)
         fresh[name][tuple(map(slice, weight.shape))] = weight

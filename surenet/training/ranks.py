@@ -24,7 +24,10 @@ class Ranks:
 
     def parallel(self, module: nn.Module) -> nn.Module:
         """``module``, with its gradients averaged over the ranks."""
-        return nn.parallel.DistributedDataParallel(module) if self.count > 1 else module
+        if self.count == 1:
+            return module
+        # A batch of white noise does not use the weights that read the noise's spectrum.
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
     def from_first(self, value: T) -> T:
         """The first rank's ``value``: only that rank needs to see the output folder."""

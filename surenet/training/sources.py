@@ -15,10 +15,11 @@ from torch import Tensor
 from surenet import io
 from surenet.errors import InputError, SurenetWarning
 from surenet.estimation import estimate
+from surenet.frame import Frame, prepare
 from surenet.invalid import without_filled
-from surenet.noise import Gaussian, Noise, VarianceMap, parse
+from surenet.noise import Gaussian, Noise, parse
 from surenet.noise.parsing import resolve
-from surenet.pipeline.planes import Box, Planes
+from surenet.pipeline.planes import Planes, Window
 from surenet.training.config import Config
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -26,13 +27,10 @@ _LUMA = (0.299, 0.587, 0.114)
 
 @dataclass(frozen=True)
 class Source:
-    """One stabilised noisy plane (channel, height, width), and its noise after stabilising.
+    """One noisy plane: its frame, and its pixels as they were read, (1, channel, row, column)."""
 
-    Under a variance map, the pixels' deviations follow as further channels, to be cropped alike.
-    """
-
+    frame: Frame
     pixels: Tensor
-    noise: Noise
 
 
 def seeded(*keys: int) -> torch.Generator:
@@ -78,8 +76,9 @@ def fingerprint(sources: list[Source]) -> int:
     """A checksum of where each plane's middle row rises, which rounding on another CPU spares."""
     checksum = 0
     for source in sources:
-        rises = source.pixels[0, source.pixels.shape[1] // 2].diff() > 0
-        checksum = zlib.crc32(repr((tuple(source.pixels.shape), rises.tolist())).encode(), checksum)
+        shape = tuple(source.pixels.shape[1:])
+        rises = source.pixels[0, 0, shape[1] // 2].diff() > 0
+        checksum = zlib.crc32(repr((shape, rises.tolist())).encode(), checksum)
     return checksum
 
 
@@ -114,9 +113,9 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
         return
     generator = seeded(config.seed, 1, index)
     stated = parse(config.simulate) if config.simulate else resolve(config.noise, None)
-    groups = planes.groups(joint=config.color or config.luminance)
-    for group in groups:
-        pixels = group.read_all()
+    for group in planes.with_maps(stated).groups(joint=config.color or config.luminance):
+        windows = [Window(run) for run in range(planes.runs)]
+        pixels = torch.cat([group.read(window) for window in windows])
         if not config.simulate:
             pixels = without_filled(pixels)
         mixed = config.luminance and not config.color and group.channels == 3
@@ -125,25 +124,16 @@ def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
         noise = estimate(pixels, stated).noise if isinstance(stated, str) else group.own(stated)
         if mixed and not config.simulate and not isinstance(stated, str):
             noise = _in_luminance(noise)
-        if isinstance(noise, VarianceMap):
-            values = planes.fitted(noise.values, "variance map")
-            runs = [group.gather(values, Box(run)) for run in range(planes.runs)]
-            noise = noise.with_values(torch.cat(runs)[:, : pixels.shape[1]])
+        noise = group.noise_in(windows, noise)
+        noise = noise.channel(0, 3) if mixed and group.maps else noise
         if config.simulate:
             pixels = noise.sample(pixels.nan_to_num(), generator).where(~pixels.isnan(), pixels)
         if not noise.variance(pixels).nan_to_num().max() > 0:
             continue
-        # An undeclared mark for missing data, such as -3.4e38, may overflow here.
-        stable = noise.stabilise(pixels).nan_to_num(torch.nan, torch.nan, torch.nan)
-        stable = stable - stable.nanmean((2, 3), keepdim=True)
-        local = noise.local_deviation(stable)
-        for number, plane in enumerate(stable):
-            if not plane.nan_to_num().diff().any():
-                continue
-            if local is None:
-                yield Source(plane.float(), noise.stabilised())
-            else:
-                yield Source(torch.cat([plane, local[number]]).float(), Gaussian(1.0))
+        frame = prepare(pixels, noise, config.color)[0].to(pixels.device)
+        for number, plane in enumerate(pixels):
+            if plane.nan_to_num().diff().any():
+                yield Source(frame.crop((slice(number, number + 1),)), plane[None])
 
 
 def _in_luminance(noise: Noise) -> Noise:
@@ -155,12 +145,13 @@ def _in_luminance(noise: Noise) -> Noise:
 
 def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:
     """A lone image lends a strip of its rows to validation."""
-    height = source.pixels.shape[1]
+    height = source.pixels.shape[2]
     held = max(config.patch, round(config.validation * height))
     if height - held < config.patch:
         raise InputError(
             f"one image of {height} rows is too small to hold some out; add images, or lower "
             "config key 'patch'"
         )
-    first, second = source.pixels.split([height - held, held], 1)
-    return [Source(first, source.noise)], [Source(second, source.noise)]
+    cuts = [(slice(None), slice(None), rows) for rows in (slice(-held), slice(-held, None))]
+    first, second = ([Source(source.frame.crop(cut), source.pixels[cut])] for cut in cuts)
+    return first, second

@@ -1,13 +1,14 @@
 """The cosine transform, in which a symmetric filter with mirrored borders is diagonal."""
 
 import math
-from functools import cache
 
 import torch
 from torch import Tensor
 
+from surenet.devices import constant
 
-@cache
+
+@constant
 def cosine_basis(size: int) -> Tensor:
     """The orthonormal DCT-II matrix, (frequency, position)."""
     index = torch.arange(size)

@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from surenet.devices import constant
 from surenet.errors import InputError
 from surenet.transforms.borders import mirror
 
@@ -42,7 +43,7 @@ def correlate(x: Tensor, taps: Sequence[float], axis: int, step: int) -> Tensor:
     return out
 
 
-@cache
+@constant
 def _banded(bank: tuple[Taps, Taps], rows: int) -> Tensor:
     """The analysis matrix of ``rows`` outputs, (2, rows, 2 rows + taps - 2)."""
     length = len(bank[0])

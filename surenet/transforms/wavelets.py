@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from surenet.errors import InputError
 from surenet.transforms import filters
-from surenet.transforms.borders import mirror
+from surenet.transforms.borders import local_mean, mirror
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,20 @@ class Transform(ABC):
                 bands = [self._merge(*pair, axis, level, finer[axis]) for pair in pairs]
             (low,) = bands
         return self.interior(low)
+
+    def _support_means(self, x: Tensor) -> list[Tensor]:
+        """For each level, the mean of a positive ``x`` over the pixels that a coefficient spans."""
+        means = []
+        for axis in range(-self.ndim, 0):
+            x = mirror(x, axis, self.margin, self.margin)
+        for level in range(self.levels):
+            for axis in range(-self.ndim, 0):
+                x = self._split(x, axis, level)[0]
+            x = x / 2 ** (self.ndim / 2)
+            # Haar's low-pass is that mean. Longer filters ring, and could make it negative.
+            rings = len(self.bank[0]) > 2
+            means.append(x.maximum(local_mean(x.abs(), self.ndim) / 2) if rings else x)
+        return means
 
     def interior(self, band: Tensor) -> Tensor:
         """A subband without the margin that was mirrored around the image."""

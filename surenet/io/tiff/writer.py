@@ -16,7 +16,7 @@ from surenet.io import lazy
 from surenet.io.boxes import cover
 from surenet.io.failures import quiet
 from surenet.io.formats import OME_TYPES
-from surenet.io.image import Image, Job, Store
+from surenet.io.image import Image, Request, Store
 from surenet.io.picture import picture_axes
 from surenet.io.raw import RawStore, stage
 from surenet.io.tiff import exif, ome, tags
@@ -31,25 +31,25 @@ OME_KEYS = ("spacing", "units", "frame_interval", "channel_names")
 
 
 @contextmanager
-def create(path: Path, job: Job) -> Iterator[list[Store]]:
+def create(path: Path, request: Request) -> Iterator[list[Store]]:
     with quiet():
-        native, dtypes = _plan(path, job)
-        page_tags, directories = _exif(job)
+        native, dtypes = _plan(path, request)
+        page_tags, directories = _exif(request)
     big = path.suffix.lower() in (".btf", ".tf8") or _size(native.series, dtypes) > CLASSIC_BYTES
     first = native.series[0]
     present = {tag[0] for tag in first.tags} | tags.REWRITTEN
     first.tags += [tag for tag in page_tags if tag[0] not in present]
     first.tags += exif.placeholders(directories, big)
-    if job.like.xmp:
-        first.tags.append((tags.XMP, BYTE, len(job.like.xmp), job.like.xmp, True))
-    if job.history:
-        first.tags.append((tags.HISTORY, tags.ASCII, 0, job.history.encode(), True))
+    if request.like.xmp:
+        first.tags.append((tags.XMP, BYTE, len(request.like.xmp), request.like.xmp, True))
+    if request.history:
+        first.tags.append((tags.HISTORY, tags.ASCII, 0, request.history.encode(), True))
     plan = list(zip(native.series, dtypes, strict=True))
     settings = {"bigtiff": big, "byteorder": native.byteorder, "ome": False}
 
     stores: list[Any]
     if any(series.compression for series in native.series):
-        stores = [stage(path, job, series.shape, dtype) for series, dtype in plan]
+        stores = [stage(path, request, series.shape, dtype) for series, dtype in plan]
         yield _by_image(path, native.series, stores)
         with tifffile.TiffWriter(path, **settings) as writer:
             for series, store in zip(native.series, stores, strict=True):
@@ -77,31 +77,31 @@ def _size(all_series: list[Series], dtypes: list[np.dtype]) -> float:
     )
 
 
-def _exif(job: Job) -> tuple[list[Any], exif.Directories]:
+def _exif(request: Request) -> tuple[list[Any], exif.Directories]:
     try:
-        return exif.unpack(job.like.exif) if job.like.exif else ([], {})
+        return exif.unpack(request.like.exif) if request.like.exif else ([], {})
     except exif.DAMAGE:
-        job.dropped.append("EXIF (damaged)")
+        request.dropped.append("EXIF (damaged)")
         return [], {}
 
 
-def _plan(path: Path, job: Job) -> tuple[Native, list[np.dtype]]:
+def _plan(path: Path, request: Request) -> tuple[Native, list[np.dtype]]:
     """The series to write, with their descriptions, and the type of each."""
     wants_ome = path.stem.lower().endswith(".ome")
-    if job.native is None or (wants_ome and not job.native.ome):
-        job.dropped += job.like.native_names
-        return _new(job, wants_ome), job.dtypes
+    if request.native is None or (wants_ome and not request.native.ome):
+        request.dropped += request.like.native_names
+        return _new(request, wants_ome), request.dtypes
 
-    native: Native = copy.deepcopy(job.native)
-    job.dropped += native.dropped
+    native: Native = copy.deepcopy(request.native)
+    request.dropped += native.dropped
     dtypes, at = [], 0
     for series in native.series:
-        dtypes.append(job.dtypes[at])
-        if job.dtypes[at] == job.like.images[at].data.dtype:
+        dtypes.append(request.dtypes[at])
+        if request.dtypes[at] == request.like.images[at].data.dtype:
             series.tags += series.type_tags
         elif series.options.pop("colormap", None) is not None:
             series.options["photometric"] = PHOTOMETRIC.MINISBLACK
-            job.dropped.append("look-up table")
+            request.dropped.append("look-up table")
         if series.shape[-len(series.page_shape) :] != series.page_shape or _is_deep(series):
             series.compression = None
         at += series.count
@@ -124,13 +124,13 @@ def _is_deep(series: Series) -> bool:
     return len(series.page_shape) > (3 if series.options["planarconfig"] else 2)
 
 
-def _new(job: Job, wants_ome: bool) -> Native:
+def _new(request: Request, wants_ome: bool) -> Native:
     """Describe images from another format: as OME if asked or calibrated, else as tifffile does."""
-    images = job.like.images
-    all_series = [_new_series(image, job.like.icc) for image in images]
+    images = request.like.images
+    all_series = [_new_series(image, request.like.icc) for image in images]
     if wants_ome or any(key in image.calibration for image in images for key in OME_KEYS):
         try:
-            description, lacks = ome.new(images, all_series, job.dtypes)
+            description, lacks = ome.new(images, all_series, request.dtypes)
         except ValueError as error:
             if wants_ome:
                 raise InputError(f"OME-TIFF cannot hold it ({error}); write a .tif") from error
@@ -138,9 +138,9 @@ def _new(job: Job, wants_ome: bool) -> Native:
             for series in all_series:
                 series.options["metadata"] = None
             all_series[0].options["description"] = description
-            job.drop_all_but("axes", "exif", "icc", "xmp", "dpi", *set(OME_KEYS) - lacks)
+            request.drop_all_but("axes", "exif", "icc", "xmp", "dpi", *set(OME_KEYS) - lacks)
             return Native(all_series)
-    job.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
+    request.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
     return Native(all_series)
 
 

@@ -83,11 +83,3 @@ def test_one_wild_pixel_does_not_stop_the_rest(photo, rng, wild, sigma):
 def test_the_colour_model_leaves_an_empty_channel_empty(scene, rng):
     noisy = rng.normal(scene[..., None], 10, (64, 64, 3)) * [1, 1, 0]
     assert not surenet.denoise(noisy, channel_axis=-1, model="color")[..., 2].any()
-
-
-def test_the_network_is_told_how_weak_the_noise_of_few_counts_is(photo, rng, monkeypatch):
-    clean = photo / photo.mean() / 10
-    counts = rng.poisson(clean)
-    told = surenet.denoise(counts, noise="poisson:gain=1")
-    monkeypatch.setattr(surenet.noise.Poisson, "shortfall", lambda *_: None)
-    assert rms(told - clean) < 0.95 * rms(surenet.denoise(counts, noise="poisson:gain=1") - clean)

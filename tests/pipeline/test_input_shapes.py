@@ -21,7 +21,7 @@ def test_any_shape_comes_back_without_a_shift(method, rng, shape, sigma):
 
 
 def test_the_left_edge_does_not_reach_the_right(method, rng):
-    noisy = rng.normal(0, 5, (64, 64))
+    noisy = rng.normal(np.linspace(0, 40, 64)[:, None], 5, (64, 64))
     raised = noisy + 1000 * (np.arange(64) < 4)
     model = "gray" if method == "auto" else surenet.fit([noisy], method=method, sigma=5)
     first, second = (surenet.denoise(x, sigma=5, model=model) for x in (noisy, raised))
@@ -112,7 +112,7 @@ IMAGE = np.arange(400.0).reshape(20, 20)
         (IMAGE, {"transform": "fft"}, "unknown transform"),
         (IMAGE, {"levels": 0}, "levels"),
         (IMAGE, {"tile": 0}, "tile"),
-        (IMAGE, {"strength": 2}, "strength"),
+        (IMAGE, {"strength": 20}, "strength"),
         (IMAGE, {"device": "abacus"}, "device"),
         (IMAGE, {"mask": np.zeros(3)}, "mask"),
     ],

@@ -53,7 +53,7 @@ def test_adaptation_is_kept_where_it_helps(rng):
 
 
 def test_adaptation_is_dropped_where_it_hurts(photo, rng, monkeypatch):
-    monkeypatch.setattr("surenet.fitting.gradient._ADAPT_RATE", 0.3)
+    monkeypatch.setattr("surenet.fitting.adaptation._RATE", 0.3)
     noisy = photo + rng.normal(0, 20, photo.shape)
     tuned, report = surenet.denoise(noisy, sigma=20, model="fast", adapt=3, return_report=True)
     assert report.adapted is False

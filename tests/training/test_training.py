@@ -12,14 +12,16 @@ import torch
 
 import surenet
 from surenet import InputError, io
-from surenet.fitting.losses import Patches, PatchRisk, recorrupt
+from surenet.fitting.losses import PatchRisk, recorrupt
+from surenet.fitting.patches import Patches, Sampler
+from surenet.frame import Frame, prepare
 from surenet.shrinkers.methods import make_shrinker
+from surenet.training.batches import Batches
 from surenet.training.config import parse_overrides, read_config
 from surenet.training.correlated import recorrupt_correlated
-from surenet.training.patches import PatchDrawer
 from surenet.training.sources import Source, load_sources, seeded
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests/stored"
 TINY = {
     "options": {"widths": [16, 16]},
@@ -40,6 +42,10 @@ def noisy(photo, rng):
 
 def metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def source(pixels):
+    return Source(prepare(pixels[None], surenet.noise.Gaussian(1.0))[0], pixels[None])
 
 
 def same_weights(a, b):
@@ -66,13 +72,13 @@ def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path)
 def test_the_recorrupted_target_is_independent_of_the_input(channels, correlated):
     generator = torch.Generator().manual_seed(0)
     copy, probe = torch.randn(2, 300, channels, 32, 32, generator=generator)
-    patches = Patches(copy, probe, torch.ones(300, channels, 4, 3))
+    patches = Patches(Frame(copy), probe)
     if correlated:
         model = surenet.Denoiser(make_shrinker("net", channels=channels))
         made = recorrupt_correlated(patches, model, generator)
     else:
         made = recorrupt(patches, torch.full((300,), 0.7))
-    products = (made.noisy * made.target).mean((1, 2, 3))  # The clean image is zero.
+    products = (made.frame.pixels * made.target).mean((1, 2, 3))  # The clean image is zero.
     assert products.mean().abs() < 3 * products.std() / 300**0.5
     assert made.target.var().item() == pytest.approx(made.probe.var().item(), rel=0.02)
 
@@ -81,8 +87,8 @@ def test_binning_raises_the_contrast_and_keeps_the_noise():
     pixels = torch.randn(1, 200, 200, generator=seeded(0)) + torch.arange(200) / 10
     config = read_config(TINY, {"output": "unused", "loss": "sure", "binned": 1.0})
     model = surenet.Denoiser(make_shrinker("net"))
-    drawer = PatchDrawer([Source(pixels, surenet.noise.Gaussian(1.0))], model, config)
-    patches = drawer.draw(seeded(1), 40).noisy
+    drawer = Batches([source(pixels)], model, config)
+    patches = drawer.draw(seeded(1), 40).frame.pixels
     assert patches.diff(n=2).var().item() == pytest.approx(6, rel=0.1)
     # Binning by k multiplies the ramp's slope of 0.1 by k^2.
     slopes = patches.diff(dim=2).mean((1, 2, 3)).abs() + patches.diff(dim=3).mean((1, 2, 3)).abs()
@@ -95,8 +101,8 @@ def test_the_sure_loss_is_the_true_error(scene):
     noise, probe = torch.randn(2, 100, 1, 64, 64, generator=generator)
     model = surenet.load("fast")
     with torch.no_grad():
-        true = (model(clean + noise, 1.0) - clean).square().mean((1, 2, 3))
-        gap = PatchRisk(model)(Patches(clean + noise, probe)) - true
+        true = (noise - model.noise_in(Frame(clean + noise))).square().mean((1, 2, 3))
+        gap = PatchRisk(model)(Patches(Frame(clean + noise), probe)) - true
     assert gap.mean().abs() < 3 * gap.std() / 10 < 0.1 * true.mean()
 
 
@@ -107,12 +113,13 @@ def test_scattered_gaps_leave_the_loss_unbiased(loss):
     config = read_config(TINY, {"output": "unused", "loss": loss, "added": 1.0})
     model = surenet.Denoiser(Gains())
     model.shrinker.gains.data[0] = 0  # The mean of each 2x2 block.
-    drawer = PatchDrawer([Source(pixels, surenet.noise.Gaussian(1.0))], model, config)
+    drawer = Batches([source(pixels)], model, config)
     patches = replace(drawer.draw(seeded(2), 400), weight=None)
-    assert patches.valid.mean().item() == pytest.approx(0.8, abs=0.01)
+    frame = patches.frame
+    assert frame.weights.mean().item() == pytest.approx(0.8, abs=0.01)
     with torch.no_grad():
-        result = patches.noisy - model.removed(patches.noisy, patches.profile, None)
-        true = (result.square() * patches.valid).mean()
+        result = frame.pixels - model.noise_in(frame)
+        true = ((result - result.mean()).square() * frame.weights).mean()
         assert PatchRisk(model)(patches).mean().item() == pytest.approx(true.item(), abs=0.015)
 
 
@@ -128,26 +135,27 @@ def test_files_with_bad_pixels_train(noisy, rng, tmp_path, simulate):
     assert metrics(output)[-1]["validation"] < 0.9 * metrics(output)[0]["validation"]
 
 
-def test_a_pixel_that_overflows_is_a_gap(rng):
+@pytest.mark.parametrize("wild", [1e20, -3.4e38])
+def test_a_wild_pixel_does_not_reach_the_loss(rng, wild):
     images = rng.normal(0, 0.05, (2, 64, 64)).astype("f4")
-    images[:, 3, 3] = -3.4e38
+    images[:, 3, 3] = wild
     config = read_config(TINY, {"output": "unused", "noise": "gaussian:sigma=0.05"})
-    (source,), _ = load_sources(config, list(images))
-    assert source.pixels.isfinite().sum() == 64**2 - 1
+    (first,), _ = load_sources(config, list(images))
+    assert first.frame.pixels.std().item() == pytest.approx(1, rel=0.05)
 
 
 def test_a_patch_without_noise_has_a_balanced_loss_of_zero():
     flat = torch.zeros(1, 1, 32, 32)
-    patches = Patches(flat, flat, target=flat)
+    patches = Patches(Frame(flat), flat, target=flat)
     assert PatchRisk(surenet.Denoiser(Gains()), balance=0.6)(patches).item() == 0
 
 
 def test_a_balance_of_one_half_descends_on_the_root_of_each_distance(scene):
     noise, probe = torch.randn(2, 3, 1, 64, 64, generator=seeded(0))
     clean = torch.tensor(scene).float() * torch.tensor([0.0, 0.05, 0.5]).view(3, 1, 1, 1)
-    patches = recorrupt(Patches(clean + noise, probe, torch.ones(3, 1, 3, 3)), torch.ones(3) * 8)
+    patches = recorrupt(Patches(Frame(clean + noise), probe), torch.ones(3) * 8)
     model = surenet.load("fast")
-    result = patches.noisy - model.removed(patches.noisy, patches.profile, None)
+    result = patches.frame.pixels - model.noise_in(patches.frame)
     roots = ((result - patches.target).square().mean((1, 2, 3)) * patches.weight).sqrt()
     expected, found = (
         torch.autograd.grad(loss.sum(), model.shrinker.levels[0].head.weight)[0]
@@ -157,14 +165,14 @@ def test_a_balance_of_one_half_descends_on_the_root_of_each_distance(scene):
 
 
 def test_each_source_is_corrupted_once_and_only_that_copy_is_seen(tmp_path, monkeypatch):
-    seen, draw = [], PatchDrawer._crop
+    seen, draw = [], Sampler._candidate
 
     def watched(*arguments):
-        crop, noise = draw(*arguments)
-        seen.append(crop[0].numpy().copy())
-        return crop, noise
+        crop = draw(*arguments)
+        seen.append(crop.pixels[0, 0].numpy().copy())
+        return crop
 
-    monkeypatch.setattr(PatchDrawer, "_crop", watched)
+    monkeypatch.setattr(Sampler, "_candidate", watched)
     clean = np.tile(np.arange(32.0), (32, 1))
     surenet.train(TINY, images=[clean] * 3, simulate="gaussian:sigma=5", output=tmp_path)
     copies = np.unique(seen, axis=0)
@@ -199,8 +207,8 @@ def test_resuming_is_exact(noisy, tmp_path):
 
 def test_luminance_has_less_noise_than_was_stated_for_the_colours(rng):
     config = read_config(TINY, {"output": "unused", "luminance": True, "axes": "YXS"})
-    (source,), _ = load_sources(config, list(rng.normal(100, 20, (2, 96, 96, 3))))
-    assert source.pixels.std().item() == pytest.approx(1, rel=0.03)
+    (first,), _ = load_sources(config, list(rng.normal(100, 20, (2, 96, 96, 3))))
+    assert first.frame.pixels.std().item() == pytest.approx(1, rel=0.03)
 
 
 def test_format_1_state_resumes(tmp_path):

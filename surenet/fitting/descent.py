@@ -1,0 +1,40 @@
+"""The one descent loop, of ``mlp``, ``adapt`` and ``train``."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+
+from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patches import Patches
+
+
+def descend(
+    risk: nn.Module,
+    optimizer: Optimizer,
+    draw: Callable[[int], Patches],
+    *,
+    steps: int,
+    rate: float,
+    start: int = 0,
+) -> Iterator[Tensor]:
+    """Take the steps from ``start`` to ``steps``, and yield the loss after each.
+
+    Args:
+        risk: Maps patches to a loss for each.
+        draw: Gives the patches for a step's number.
+        rate: The highest learning rate.
+    """
+    device = next(risk.parameters()).device
+    for step in range(start, steps):
+        with torch.enable_grad():
+            loss = risk(draw(step).to(device)).mean()
+            loss.backward()
+        optimizer.step(rate * _rate_factor(step, steps))
+        yield loss.detach()
+
+
+def _rate_factor(step: int, steps: int) -> float:
+    """A short warm-up, a plateau, and a linear fall to zero over the last four fifths."""
+    warm_up = min(50, steps // 10) + 1
+    return min((step + 1) / warm_up, 1.0, (1 - step / steps) / 0.8)

@@ -1,0 +1,27 @@
+"""The fit of ``mlp``: descent on SURE, on the image at hand."""
+
+from collections.abc import Sequence
+
+import torch
+
+from surenet.denoiser import Denoiser
+from surenet.fitting.descent import descend
+from surenet.fitting.losses import PatchRisk
+from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patches import Patches, Sampler, collate
+from surenet.frame import Frame
+
+_STEPS, _RATE, _SIDE = 120, 0.04, 128
+
+
+def fit_mlp(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator) -> None:
+    """Descend on SURE. A small image gets fewer and shorter steps, or it would be overfitted."""
+    evidence = min(1.0, sum(frame.pixels[:, 0].numel() for frame in frames) / 256**2)
+    steps, sampler = max(10, round(_STEPS * evidence**0.5)), Sampler(frames, _SIDE)
+
+    def draw(_: int) -> Patches:
+        return collate([sampler.crop(generator)], model, generator)
+
+    rate = _RATE * evidence**0.25
+    for _ in descend(PatchRisk(model), Optimizer(model), draw, steps=steps, rate=rate):
+        pass

@@ -1,0 +1,160 @@
+"""The second step: apply what was decided to each tile. No result depends on how they are cut."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surenet import faint, frame, spikes, tiling
+from surenet.axes import Axes
+from surenet.denoiser import Denoiser
+from surenet.devices import own_defaults
+from surenet.frame import Frame, prepare
+from surenet.noise import Noise
+from surenet.pipeline import neighbours
+from surenet.pipeline.planes import Planes, Window
+from surenet.pipeline.strength import with_strength
+from surenet.tiling import Tile
+
+SIDE = 1280
+"""The side, without overlap, that a model takes at once. It holds the memory near 1 GiB."""
+SMALL_PLANE = 512
+"""Up to this side, each plane of a stack decides for itself how faint it is."""
+_BATCH_PIXELS = 2**17  # Small planes go through the model together, while they fit the cache.
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is decided once for a group of channels. It holds no pixels, so it travels lightly.
+
+    Attributes:
+        samples: The positions on axis S that this plan is for.
+        noise: Without its maps, which each tile fills in.
+        model: None if there is no noise to remove.
+        level: Each channel's typical value, which stands in far from any valid pixel.
+        mosaic: As in ``Planes``. ``reach`` and ``period`` count in its cells.
+        octaves: How many times a faint scene is binned; see ``faint``. With None, each
+            plane decides, so every tile must hold whole planes.
+        blend: The weight of the neighbouring planes.
+    """
+
+    samples: tuple[int, ...]
+    noise: Noise
+    model: Denoiser | None
+    level: Tensor
+    strength: float = 1.0
+    despike: bool = False
+    chroma: float = 1.0
+    mosaic: bool = False
+    octaves: float | None = 0.0
+    blend: float = 0.0
+    device: torch.device = _CPU
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away an input can change an output."""
+        if self.model is None:
+            return 0
+        if self.octaves is None:
+            return SMALL_PLANE
+        preparing = (self.noise.reach + frame.REACH) * (2 if self.despike else 1)
+        reach = faint.reach_of(self.model.reach, self.octaves) + preparing
+        return reach + (neighbours.REACH if self.blend else 0)
+
+    @property
+    def period(self) -> int:
+        """The smallest shift of a tile that only shifts its result."""
+        return (self.model.transform.period if self.model else 1) * 2 ** math.ceil(
+            self.octaves or 0
+        )
+
+    def on(self, device: torch.device) -> "Plan":
+        """This plan with its model on ``device``."""
+        if self.model is None or device == self.device:
+            return self
+        model = copy.deepcopy(self.model).to(device)
+        model.shrinker.precision = torch.float16 if device.type == "cuda" else None
+        return replace(self, model=model, device=device)
+
+    def exact(self) -> "Plan":
+        """This plan in full precision, which the finite differences of SURE need."""
+        if self.model is None or self.model.shrinker.precision is None:
+            return self
+        model = copy.deepcopy(self.model)
+        model.shrinker.precision = None
+        return replace(self, model=model)
+
+    @torch.no_grad()
+    def apply(self, pixels: Tensor, noise: Noise) -> Tensor:
+        """Denoise what ``Planes.load`` gives. NaN goes in and out for what stays unchanged."""
+        if self.model is None or self.strength == 0:
+            return pixels
+        own, restore = self.prepare(pixels, noise)
+        if self.despike:
+            marks = spikes.find_spikes(noise.standardise(pixels).pixels, own.noise_size())
+            pixels = spikes.without(pixels, marks, self.level.to(pixels))
+            own, restore = self.prepare(pixels, noise)
+        removed = self.noise_in(own)
+        if self.blend and len(pixels) > 1:
+            together = neighbours.across_planes(self.noise_in, own)
+            removed = neighbours.blend(removed, together, self.blend, own)
+        estimate = restore(removed)
+        return estimate if self.strength >= 1 else pixels.lerp(estimate, self.strength)
+
+    def prepare(self, pixels: Tensor, noise: Noise) -> tuple[Frame, Any]:
+        """``frame.prepare``, in float32: few GPUs have more, and only an offset needs it."""
+        own, restore = prepare(pixels, noise, pixels.shape[1] > 1, self.level)
+        return own.to(_CPU), restore
+
+    def noise_in(self, own: Frame) -> Tensor:
+        """The noise that the model finds in each plane alone."""
+        remove = partial(faint.across_scales, self._in_parts, octaves=self.octaves)
+        return with_strength(remove, own, self.strength, self.chroma)
+
+    def _in_parts(self, own: Frame) -> Tensor:
+        """The model's work, in parts that fit its cache and its memory."""
+        model, shape = self.model, own.pixels.shape
+        assert model is not None
+        scale = 1 if self.device == _CPU else 2
+        count = max(1, _BATCH_PIXELS * scale**5 // own.pixels[0].numel())
+        cuts = [tiling.cuts(tiling.even_edges(shape[0], count)), tiling.cuts([0, shape[1]])]
+        # The tile's own overlap is already on it, so only a far larger one is worth cutting.
+        whole = (
+            scale * SIDE + 2 * self.reach if not self.octaves else scale * SIDE + 4 * model.reach
+        )
+        for size in shape[2:]:
+            edges = tiling.even_edges(size, size if size <= whole + self.period else scale * SIDE)
+            cuts.append(tiling.cuts(edges, model.reach, model.transform.period))
+        removed = torch.empty_like(own.pixels)
+        for part in tiling.tiles(cuts):
+            removed[part.inner] = model.noise_in(own.crop(part.outer).to(self.device))[part.kept]
+        return removed
+
+
+@dataclass(frozen=True)
+class TileFunction:
+    """Denoises any tile of one array. It holds no pixels, so it can be sent to workers."""
+
+    axes: Axes
+    plans: list[list[Plan]]  # By channel.
+
+    @own_defaults()
+    def __call__(self, tile: Tile, data: Any, mask: Any, maps: dict[str, Any]) -> np.ndarray:
+        """The result for ``tile.inner``, from the arrays cut to ``tile.outer``."""
+        block, window = Planes(np.asarray(data), self.axes, mask, maps), Window(0)
+        result = np.array(block.data[tile.kept], block.dtype)  # Alpha and gaps stay as they are.
+        channel = 0 if self.axes.channels is None else tile.inner[self.axes.channels].start
+        for plan in self.plans[channel]:
+            if plan.model is None:
+                continue
+            part = replace(block, samples=plan.samples, mosaic=plan.mosaic)
+            estimate = plan.apply(*part.load(window, plan.noise))
+            values, target = part.scatter(estimate)[tile.kept], result[part.index(window)]
+            np.copyto(target, values, where=~np.isnan(values) if estimate.sum().isnan() else True)
+        return result

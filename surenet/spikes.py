@@ -1,0 +1,67 @@
+"""Hot pixels, dead pixels and cosmic rays, in planes (plane, channel, row, column)."""
+
+import torch
+from torch import Tensor
+
+from surenet.invalid import bridged
+from surenet.transforms.borders import mirror
+
+REACH = 2
+# Heights in noise deviations. Noise alone passes 6 once in 500 million pixels. Setting a pixel
+# aside starts higher, and gradually, so that the result stays a continuous function of the input.
+_SPIKE, _LONE = 6.0, (8.0, 12.0)
+
+
+def find_spikes(pixels: Tensor, deviation: Tensor) -> Tensor:
+    """Which pixels stand far out from their 3x3 median, and more sharply than optics can draw.
+
+    The 3x3 median of a star stands well above the ring around it; that of a spike does not.
+    """
+    wide = mirror(mirror(pixels, -2, 2, 2), -1, 2, 2)
+    windows = wide.unfold(-2, 5, 1).unfold(-2, 5, 1)
+    spikes = torch.zeros_like(pixels, dtype=torch.bool)
+    for plane, window in enumerate(windows):
+        middle = window[..., 1:4, 1:4].flatten(-2).median(-1).values
+        ring = window[..., ::2, ::2].flatten(-2).median(-1).values
+        excess = (pixels[plane] - middle).abs()
+        spikes[plane] = excess > 4 * (middle - ring).abs()
+        spikes[plane] &= excess > _SPIKE * deviation.expand_as(pixels)[plane]
+    return spikes
+
+
+def without(pixels: Tensor, spikes: Tensor, level: Tensor) -> Tensor:
+    """``pixels`` with each spike replaced by a mean of its neighbours. NaN stays."""
+    return bridged(pixels.masked_fill(spikes, torch.nan), level).where(spikes, pixels)
+
+
+def without_lone_pixels(pixels: Tensor, deviation: Tensor) -> Tensor:
+    """``pixels`` with each lone outlier moved to its neighbours' median; itself if it has none.
+
+    A shrinker leaves the noise in every coefficient that such a pixel touches, and so all around
+    it. A pixel is lone if at most one of its eight neighbours shares a part of its height, so a
+    line, an edge or a star is not.
+    """
+    if min(pixels.shape[2:]) < 3:
+        return pixels
+    # Reflecting without repeating the border keeps a pixel from being its own neighbour.
+    wide = torch.nn.functional.pad(pixels, (1, 1, 1, 1), "reflect")
+    with torch.no_grad():  # A quick test leaves few pixels for the exact one.
+        down = (pixels - wide[..., :-2, :-2]).abs_()
+        up = (pixels - wide[..., :-2, 2:]).abs_()
+        height = torch.maximum(down, up, out=down).div_(deviation)
+        if not height.max() > _LONE[0] / 2 + 2:
+            return pixels
+        places = (height > _LONE[0] / 2 + 2).nonzero(as_tuple=True)
+    steps = torch.tensor([(r, c) for r in range(3) for c in range(3) if (r, c) != (1, 1)])
+    plane, channel, row, column = (index[:, None] for index in places)
+    around = wide[plane, channel, row + steps[:, 0].to(row), column + steps[:, 1].to(row)]
+    middle, own = around.median(1).values, pixels[places]
+    unit = deviation.expand_as(pixels)[places]
+    excess = (own - middle).abs()
+    # The second largest departure among the neighbours. Noise alone makes it about 1.5.
+    rest = (around - middle[:, None]).abs().topk(2).values[:, 1]
+    height = excess / torch.maximum(unit, rest / 2)
+    share = ((height - _LONE[0]) / (_LONE[1] - _LONE[0])).clamp(0, 1)
+    if not share.any():
+        return pixels
+    return pixels.index_put(places, torch.where(share < 1, own + share * (middle - own), middle))

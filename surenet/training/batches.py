@@ -1,0 +1,43 @@
+"""Batches for the config's loss, drawn on demand. A batch depends on its generator alone."""
+
+import torch
+
+from surenet.denoiser import Denoiser
+from surenet.fitting.losses import recorrupt
+from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
+from surenet.training.config import Config
+from surenet.training.correlated import recorrupt_correlated
+from surenet.training.sources import Source
+
+_MOST_MISSING = 0.25
+
+
+class Batches:
+    """Random crops of the sources, flipped and turned, ready for the config's loss."""
+
+    def __init__(self, sources: list[Source], model: Denoiser, config: Config) -> None:
+        self.model, self.config = model, config
+        self.sampler = Sampler(
+            [source.frame for source in sources],
+            config.patch,
+            augment=True,
+            candidates=config.candidates,
+            binned=config.binned,
+            most_missing=_MOST_MISSING,
+        )
+
+    def draw(self, generator: torch.Generator, count: int) -> Patches:
+        config, model = self.config, self.model
+        crops = [self.sampler.crop(generator) for _ in range(count)]
+        if config.loss == "sure":
+            return collate(crops, model, generator)
+        added = log_triangular(config.added[0], config.added[-1], count, generator)
+        chosen = (torch.rand(count, generator=generator) < config.correlated).tolist()
+        parts = []
+        for crop, a, correlated in zip(crops, added, chosen, strict=True):
+            patch = collate([crop], model, generator)
+            correlated &= is_white(crop)
+            parts.append(
+                recorrupt_correlated(patch, model, generator) if correlated else recorrupt(patch, a)
+            )
+        return joined(parts)

@@ -1,8 +1,11 @@
 """``denoise``, ``fit`` and ``estimate_noise``."""
 
+import itertools
+import math
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,18 +17,22 @@ from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.methods import fit_method
 from surenet.noise import Noise
 from surenet.noise.parsing import checked_kind
+from surenet.pipeline import batches
+from surenet.pipeline.assessment import report_of
 from surenet.pipeline.cluster import is_dask, lazy_result, worker_device
+from surenet.pipeline.error_map import error_run
 from surenet.pipeline.groups import find_groups, joined_noise
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.run import Progress, Run
+from surenet.pipeline.summary import batch_report
 
 
 @own_defaults()
 def denoise(
     image: Any,
     *,
-    sigma: float | None = None,
+    sigma: Any = None,
     noise: Noise | str | os.PathLike[str] | None = None,
     method: str = "auto",
     transform: str | None = None,
@@ -46,12 +53,14 @@ def denoise(
     seed: int = 0,
     progress: Progress | None = None,
     return_report: bool = False,
+    error_map: bool = False,
 ) -> Any:
-    """Denoise an image or a stack.
+    """Denoise an image, a stack or a batch.
 
     Args:
         image: A NumPy array, a tensor or a Dask array, in any units.
         sigma: The deviation of white Gaussian noise; short for ``noise=Gaussian(sigma)``.
+            A batch may have one for each item.
         noise: A model from ``surenet.noise``, its text form, a kind to estimate, or a JSON file
             from ``surenet inspect``. By default the kind and its values are found from the image.
         method: ``auto``, ``net``, ``mlp``, ``bump``, ``sparse-em``, ``prior-free`` or ``soft``.
@@ -59,6 +68,8 @@ def denoise(
             depth, for the methods that are fitted to the image. With them, ``auto`` is ``bump``.
         model: A shipped name, a checkpoint's path, or a model, to apply in place of a fit.
         axes: One of tifffile's letters for each axis: ``S`` is colour, ``C`` unrelated channels.
+            ``N`` is a batch, each item of which is denoised as if it were alone. In a batch, three
+            channels on ``C`` are colour.
         channel_axis: In place of ``axes``. It is colour if its length is 3.
         mask: True where a pixel is to be ignored and returned unchanged, as NaN and Inf are.
         strength: The share of the estimated noise to remove. Above 1, up to 5, the noise is taken
@@ -74,6 +85,8 @@ def denoise(
         seed: Fixes the random probes of fits and reports.
         progress: Called with the tiles done and the tiles in all.
         return_report: Also return a ``Report``, which costs up to three more passes over a sample.
+        error_map: Put each pixel's estimated rms error into the report, as an array like the
+            result. It costs about four times the denoising.
 
     Returns:
         The same kind of array, of the same shape and units, never rescaled or clipped. It is
@@ -84,38 +97,72 @@ def denoise(
         device = image.device
     elif is_dask(image):
         device = worker_device(device)
-    shape = method, transform, wavelet, levels
+    if error_map and not return_report:
+        raise InputError("the error map comes in the report; give return_report=True too")
+    axis = batches.batch_axis(axes)
     options = Options(
-        sigma,
-        noise,
-        *shape,
-        model,
-        tile,
-        device,
-        seed,
-        strength,
-        adapt,
-        despike,
-        chroma,
-        mosaic,
-        stack,
+        sigma=sigma if axis is None or noise is not None else None,  # Items get theirs below.
+        noise=noise,
+        method=method,
+        transform=transform,
+        wavelet=wavelet,
+        levels=levels,
+        model=model,
+        tile=tile,
+        device=device,
+        seed=seed,
+        strength=strength,
+        adapt=adapt,
+        despike=despike,
+        chroma=chroma,
+        mosaic=mosaic,
+        stack=stack,
     )
-    run = Run(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)
-    report = run.report() if return_report else None
-    _warn(report.warnings if report else run.warnings)
-    result: Any
-    if is_dask(image):
-        result = lazy_result(run)
+    if axis is None:
+        runs = [Run(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)]
     else:
-        result = np.empty(run.planes.data.shape, run.planes.dtype)
-        run.write(result, progress)
+        items = batches.items(image, str(axes), channel_axis, mask, sigma, options)
+        runs = [Run(*item) for item in items]
+    if not return_report:
+        _warn([warning for run in runs for warning in run.warnings])
+        return _arrays([runs], image, axis, progress)[0]
+    reports = [report_of(run) for run in runs]
+    report = reports[0] if axis is None else batch_report(reports)
+    _warn(report.warnings)
+    if not error_map:
+        return _arrays([runs], image, axis, progress)[0], report
+    result, errors = _arrays([runs, [error_run(run) for run in runs]], image, axis, progress)
+    return result, replace(report, error_map=errors)
+
+
+def _arrays(
+    jobs: list[list[Run]], image: Any, axis: int | None, progress: Progress | None
+) -> list[Any]:
+    """For each list of runs, what they write, joined along a batch's ``axis``, like ``image``."""
+    if is_dask(image):
+        lazy = [[lazy_result(run) for run in runs] for runs in jobs]
+        return [parts[0] if axis is None else np.stack(parts, axis) for parts in lazy]
+    total = sum(math.prod(map(len, run.cuts)) for runs in jobs for run in runs)
+    done = itertools.count(1)
+    arrays = []
+    for runs in jobs:
+        first = runs[0].planes
+        out = np.empty((len(runs), *first.data.shape), first.dtype)
+        for run, part in zip(runs, out, strict=True):
+            run.write(part, (lambda *_: progress(next(done), total)) if progress else None)
+        array = out[0] if axis is None else np.ascontiguousarray(np.moveaxis(out, 0, axis))
+        arrays.append(_like(image, array))
+    return arrays
+
+
+def _like(image: Any, array: np.ndarray) -> Any:
     if isinstance(image, torch.Tensor):
-        result = torch.from_numpy(result)
+        tensor = torch.from_numpy(array)
         # MPS has no float64.
-        result = (result.float() if image.is_mps else result).to(image.device)
-    elif isinstance(image, np.ma.MaskedArray):
-        result = np.ma.MaskedArray(result, np.ma.getmaskarray(image).copy())
-    return (result, report) if return_report else result
+        return (tensor.float() if image.is_mps else tensor).to(image.device)
+    if isinstance(image, np.ma.MaskedArray):
+        return np.ma.MaskedArray(array, np.ma.getmaskarray(image).copy())
+    return array
 
 
 @own_defaults()

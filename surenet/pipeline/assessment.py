@@ -1,7 +1,8 @@
 """The risk of a plan, and how far that figure can be trusted."""
 
 import math
-from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -14,20 +15,30 @@ from surenet.pipeline import neighbours
 from surenet.pipeline.apply import Plan
 from surenet.pipeline.decide import Decision
 from surenet.pipeline.groups import Group
+from surenet.pipeline.provenance import noise_of, provenance
 from surenet.pipeline.sampling import take_sample
+from surenet.pipeline.summary import Report, Risk, risk_fields
+
+if TYPE_CHECKING:
+    from surenet.pipeline.run import Run
 
 _BLOCK = 16
 
 
-@dataclass(frozen=True)
-class Risk:
-    """Mean squared errors of the valid pixels, and standard errors, in the image's units."""
-
-    before: float
-    before_error: float
-    after: float
-    after_error: float
-    clipped: float
+def report_of(run: "Run") -> Report:
+    """What a run does, and how well."""
+    decisions = run.decisions
+    figures, warnings = risk_fields([assess(each, run.options.seed) for each in decisions])
+    models = [each.plan.model for each in decisions if each.plan.model]
+    return Report(
+        noise=noise_of(run),
+        method=models[0].shrinker.method if models else "none",
+        stack_weight=fmean(each.plan.blend for each in decisions),
+        adapted=any(each.adapted for each in decisions) if run.options.adapt else None,
+        warnings=run.warnings + warnings,
+        provenance=provenance(run),
+        **figures,
+    )
 
 
 @torch.no_grad()

@@ -1,14 +1,25 @@
 """The report that ``denoise`` returns."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from statistics import fmean
 from typing import Any
 
 from surenet.noise import Noise
-from surenet.pipeline.assessment import Risk
+from surenet.pipeline.provenance import methods_text
 
 _MOST_CLIPPED = 0.1
+
+
+@dataclass(frozen=True)
+class Risk:
+    """Mean squared errors of the valid pixels, and standard errors, in the image's units."""
+
+    before: float
+    before_error: float
+    after: float
+    after_error: float
+    clipped: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,11 @@ class Report:
         stack_weight: The weight of neighbouring planes, from 0 (plane by plane) to 1.
         adapted: Whether ``adapt`` lowered the risk and was kept; None if it was not asked for.
         warnings: The assumptions that failed.
+        stack: How the planes of a stack helped each other; ``"off"`` if they did not.
+        provenance: The version, the options, the noise and the models, without any path.
+        error_map: Each pixel's estimated rms error, like the result; None unless asked for.
+        items: For a batch, each item's own report. The figures above are then their means, and
+            ``noise`` and ``provenance`` are the first item's.
     """
 
     noise: Noise
@@ -37,12 +53,23 @@ class Report:
     stack_weight: float
     adapted: bool | None
     warnings: list[str]
+    stack: str = "off"
+    provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+    error_map: Any = field(default=None, repr=False, compare=False)
+    items: tuple["Report", ...] = field(default=(), repr=False)
+
+    @property
+    def methods_text(self) -> str:
+        """A sentence for the methods section of a paper."""
+        return methods_text(self.provenance, self.stack, bool(self.items))
 
     def to_dict(self) -> dict[str, Any]:
-        """Values that JSON can hold: the noise as text, and None for NaN."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        """Values that JSON can hold: the noise as text, None for NaN, and no error map."""
+        names = [own.name for own in fields(self) if own.name not in ("error_map", "items")]
+        values = {name: getattr(self, name) for name in [*names, "methods_text"]}
         unknown = {k: None for k, v in values.items() if isinstance(v, float) and math.isnan(v)}
-        return values | unknown | {"noise": str(self.noise)}
+        items = {"items": [item.to_dict() for item in self.items]} if self.items else {}
+        return values | unknown | items | {"noise": str(self.noise)}
 
     def __str__(self) -> str:
         if self.method == "none" or self.mse_before == 0:
@@ -56,11 +83,33 @@ class Report:
             gain = 10 * math.log10(self.mse_before / self.mse)
             spread = 10 / math.log(10) * self.mse_error / self.mse
             outcome = f"rms error {before} -> {self.mse**0.5:.3g} ({gain:+.1f} +/- {spread:.1f} dB)"
-        kinds = dict.fromkeys(model.kind for model in getattr(self.noise, "models", [self.noise]))
-        return f"{' and '.join(kinds)} noise, method {self.method}, {outcome}"
+        noises = [report.noise for report in self.items or [self]]
+        kinds = dict.fromkeys(m.kind for noise in noises for m in getattr(noise, "models", [noise]))
+        stack = "" if self.stack == "off" else f", stack {self.stack}"
+        return f"{' and '.join(kinds)} noise, method {self.method}{stack}, {outcome}"
 
 
-def risk_fields(risks: list[Risk]) -> tuple[dict[str, float], list[str]]:
+def batch_report(items: list[Report]) -> Report:
+    """One report for items of one size."""
+
+    def each(name: str) -> list[Any]:
+        return [getattr(item, name) for item in items]
+
+    means = ("mse", "mse_before", "clipped", "stack_weight")
+    figures: dict[str, Any] = {name: fmean(each(name)) for name in means}
+    figures |= {n: math.hypot(*each(n)) / len(items) for n in ("mse_error", "mse_before_error")}
+    return replace(
+        items[0],
+        method=next((method for method in each("method") if method != "none"), "none"),
+        stack=next((stack for stack in each("stack") if stack != "off"), "off"),
+        adapted=None if items[0].adapted is None else any(each("adapted")),
+        warnings=list(dict.fromkeys(warning for item in items for warning in item.warnings)),
+        items=tuple(items),
+        **figures,
+    )
+
+
+def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:
     """The report's figures over all groups of channels, and warnings about them."""
     after, clipped = fmean(r.after for r in risks), fmean(r.clipped for r in risks)
     error = math.hypot(*(r.after_error for r in risks)) / len(risks)

@@ -57,6 +57,16 @@ class Plan:
     device: torch.device = _CPU
 
     @property
+    def stack_method(self) -> str:
+        """How the planes of a stack help each other; ``"off"`` if they do not."""
+        return "volume" if self.blend else "off"
+
+    @property
+    def depth(self) -> int:
+        """How many consecutive planes ``apply`` needs to act as it does on the whole stack."""
+        return neighbours.GROUP if self.blend else 1
+
+    @property
     def reach(self) -> int:
         """How many pixels away an input can change an output."""
         if self.model is None:

@@ -3,9 +3,11 @@
 import json
 from argparse import Namespace
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from surenet import io
 from surenet.cli.messages import (
     USER_ERRORS,
     fail,
@@ -16,9 +18,9 @@ from surenet.cli.messages import (
     warn,
 )
 from surenet.cli.options import options_from
-from surenet.cli.outputs import pair_files
+from surenet.cli.outputs import is_done, pair_files
 from surenet.errors import InputError
-from surenet.files import Outputs, process
+from surenet.files import Outputs, default_stack, process
 from surenet.pipeline import cluster
 from surenet.pipeline.options import Options
 
@@ -27,9 +29,13 @@ def run(arguments: Namespace) -> int:
     if arguments.scheduler:
         arguments.device = cluster.worker_device(arguments.device)
     options = options_from(arguments)
-    pairs = pair_files(arguments.inputs, arguments.output, arguments.skip_existing)
-    if (arguments.report or arguments.residual) and len(pairs) > 1:
-        raise InputError("--report and --residual name one file each; give one input with them")
+    pairs = pair_files(
+        arguments.inputs, arguments.output, arguments.skip_existing, arguments.sequence
+    )
+    if (arguments.report or arguments.residual or arguments.error_map) and len(pairs) > 1:
+        raise InputError(
+            "--report, --residual and --error-map name one file each; give one input with them"
+        )
     status = 0
     with ExitStack() as stack:
         address = arguments.scheduler
@@ -37,7 +43,7 @@ def run(arguments: Namespace) -> int:
         progress = stack.enter_context(progress_bar("file"))
         for done, (source, target) in enumerate(pairs, 1):
             try:
-                if not (arguments.skip_existing and target.exists()):
+                if not (arguments.skip_existing and is_done(source, target)):
                     with shown_warnings(), memory_errors():
                         _one_file(source, target, options, arguments, client)
             except USER_ERRORS as error:
@@ -50,11 +56,18 @@ def run(arguments: Namespace) -> int:
 def _one_file(
     source: Path, target: Path, options: Options, arguments: Namespace, client: Any
 ) -> None:
+    extras = arguments.report, arguments.residual, arguments.error_map
+    # The final slash keeps a folder such as "day1.cells" from being taken for a file.
+    frames = arguments.sequence and io.names_folder(arguments.output or ".")
     outputs = Outputs(
-        target, arguments.dtype, arguments.overwrite, arguments.report, arguments.residual
+        f"{target}/" if frames else target, arguments.dtype, arguments.overwrite, *extras
     )
+    if (stack := arguments.stack or default_stack(source)) != options.stack:
+        options = replace(options, stack=stack)
     with progress_bar("tile") as progress:
-        results = process(source, outputs, options, arguments.axes, progress, client)
+        results = process(
+            source, outputs, options, arguments.axes, progress, client, arguments.sequence
+        )
     for name, report in results:
         for message in report.warnings:
             warn(message, source)

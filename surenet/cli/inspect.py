@@ -9,6 +9,7 @@ from surenet import io
 from surenet.atomic import atomic_path, check_free
 from surenet.cli.messages import say, warn
 from surenet.errors import InputError
+from surenet.files import mosaic_of
 from surenet.noise.parsing import checked_kind
 from surenet.pipeline.assessment import clipped_share
 from surenet.pipeline.groups import find_groups, joined_noise
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> int:
     findings = {"file": str(file.path), "format": file.format, **first}
     text = json.dumps(findings | ({"further_images": others} if others else {}), indent=2)
     if arguments.output:
-        with atomic_path(arguments.output) as scratch:
+        with atomic_path(arguments.output, arguments.overwrite) as scratch:
             scratch.write_text(text + "\n")
     if arguments.json:
         say(text)
@@ -44,12 +45,13 @@ def run(arguments: Namespace) -> int:
 
 def _findings(image: io.Image, axes: str | None, kind: str) -> dict[str, Any]:
     planes = Planes.of(image.data, axes=axes or image.axes, mask=image.mask)
-    groups = find_groups(planes, kind)
+    groups = find_groups(planes, kind, mosaic=mosaic_of(image))
     return {
         "image": image.name,
         "shape": list(image.data.shape),
         "axes": planes.axes.letters,
         "dtype": image.data.dtype.name,
+        **({"mosaic": image.mosaic} if image.mosaic else {}),
         "calibration": image.calibration,
         "noise": str(joined_noise(groups)),
         "clipped": round(sum(map(clipped_share, groups)) / len(groups), 4),

@@ -10,18 +10,27 @@ from surenet.errors import InputError
 _MARK = "_denoised"
 
 
-def pair_files(inputs: list[str], output: str | None, resuming: bool) -> list[tuple[Path, Path]]:
-    """Each input file with its output. Clashes are refused here, before any work."""
-    found = [path for name in inputs for path in _expand(name, beside=output is None)]
+def pair_files(
+    inputs: list[str], output: str | None, resuming: bool, sequence: bool = False
+) -> list[tuple[Path, Path]]:
+    """Each input with its output. Clashes are refused here, before any work.
+
+    With ``sequence`` an input is a folder of frames, and its output may be one too.
+    """
+    beside = output is None
+    found = map(Path, inputs) if sequence else [p for n in inputs for p in _expand(n, beside)]
     sources = list({os.path.abspath(path): path for path in found}.values())
+    if sequence and (output is None or len(sources) > 1):
+        sources = [Path(os.path.abspath(p)) if p.name in ("", "..") else p for p in sources]
+    name = (lambda path, mark="": path.name + mark) if sequence else io.output_name
     if output is None:
-        targets = [p.with_name(_MARK.join(io.split_suffix(p))) for p in sources]
-    elif not _names_folder(output):
-        if len(sources) > 1:
-            raise InputError(f"{output}: {len(sources)} inputs need a folder as their output")
+        targets = [path.with_name(name(path, _MARK)) for path in sources]
+    elif not io.names_folder(output) and len(sources) > 1:
+        raise InputError(f"{output}: {len(sources)} inputs need a folder as their output")
+    elif not io.names_folder(output) or (sequence and len(sources) == 1):
         targets = [Path(output)]
     else:
-        targets = [Path(output) / path.name for path in sources]
+        targets = [Path(output) / name(path) for path in sources]
     pairs = list(zip(sources, targets, strict=True))
     if resuming:  # A pattern now also matches the results of the first run.
         results = {os.path.realpath(t) for s, t in pairs if not _same(s, t)}
@@ -35,21 +44,20 @@ def pair_files(inputs: list[str], output: str | None, resuming: bool) -> list[tu
                 f"{target}: the result of {source} would replace {other} or its result; "
                 "denoise them separately, to different folders"
             )
-    if output is not None and _names_folder(output) and any(map(Path.exists, sources)):
-        Path(output).mkdir(parents=True, exist_ok=True)
+    if output is not None and io.names_folder(output) and any(map(Path.exists, sources)):
+        targets[0].parent.mkdir(parents=True, exist_ok=True)
     return pairs
+
+
+def is_done(source: Path, target: Path) -> bool:
+    """Whether the result exists: the file, or each frame in a folder."""
+    if source.is_dir() and target.is_dir() and not io.is_image(target):
+        return all((target / io.output_name(frame)).exists() for frame in io.find_images(source))
+    return target.exists()
 
 
 def _same(first: Path, second: Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
-
-
-def _names_folder(output: str) -> bool:
-    path = Path(output)
-    if path.suffix.lower() == ".zarr":
-        return False
-    # "out.webp" is a file of a kind that cannot be written, but "sigma0.5" is a folder.
-    return path.is_dir() or output.endswith(("/", os.sep)) or not path.suffix[1:2].isalpha()
 
 
 def _expand(name: str, beside: bool) -> list[Path]:
@@ -62,7 +70,7 @@ def _expand(name: str, beside: bool) -> list[Path]:
     else:
         return [path]
     if beside:  # A second run must not denoise the first one's results.
-        results = {p.with_name(_MARK.join(io.split_suffix(p))) for p in found}
+        results = {p.with_name(io.output_name(p, _MARK)) for p in found}
         found = [p for p in found if p not in results]
     if not found:
         raise InputError(f"{name}: no images found; docs/formats.md lists the formats")

@@ -1,9 +1,18 @@
 """Image files in and out, in their own values and with their metadata."""
 
-from surenet.io.formats import can_store, find_images, is_image, split_suffix
+from surenet.io.formats import (
+    can_store,
+    find_images,
+    format_of,
+    is_image,
+    names_folder,
+    output_name,
+    split_suffix,
+)
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
 from surenet.io.reader import read, read_variance
+from surenet.io.sequence import create_frames, read_sequence
 from surenet.io.sink import Sink
 from surenet.io.writer import create, write
 
@@ -14,9 +23,14 @@ __all__ = [
     "Sink",
     "can_store",
     "create",
+    "create_frames",
     "find_images",
+    "format_of",
     "is_image",
+    "names_folder",
+    "output_name",
     "read",
+    "read_sequence",
     "read_variance",
     "split_suffix",
     "write",

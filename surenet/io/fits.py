@@ -14,6 +14,7 @@ import numpy as np
 from astropy.io import fits
 
 from surenet.errors import InputError
+from surenet.io import mosaic
 from surenet.io.boxes import Box, as_box, box_shape, cover, pieces, slab_shape
 from surenet.io.failures import DAMAGED, MAX_BYTES, MAX_WHOLE_BYTES, check_declared, quiet, reading
 from surenet.io.image import Image, ImageFile, Request, Store
@@ -35,7 +36,8 @@ VARIANCE_POWERS = [
     (re.compile(r"ERR(OR)?S?|SIG(MA)?|STD(DEV)?|RMS"), 2),
     (re.compile(r"IVAR(IANCE)?|INVVAR"), -1),
 ]
-LETTERS = {"STOKES": "C", "RGB": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
+LETTERS = {"STOKES": "C", "RGB": "C", "CHANNEL": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
+THIRD_AXIS = ("CRVAL3", "CDELT3", "CD3_3", "CUNIT3")
 
 
 def _open(path: Path) -> fits.HDUList:
@@ -124,7 +126,11 @@ def read(path: Path) -> ImageFile:
             array, header = arrays[index], planes[index].header
             # A gzip stream cannot be entered in the middle, so it is decoded once, whole.
             data = array[...] if array.gzipped else array
-            file.images.append(Image(data, _axes(header), _name(hdus, index), _calibration(header)))
+            axes = _axes(header)
+            image = Image(data, axes, _name(hdus, index), _calibration(header))
+            # Stacking programs leave the label on the colour image that they make from a mosaic.
+            image.mosaic = mosaic.from_fits(header) if axes not in ("X", "SYX") else None
+            file.images.append(image)
         for index, hdu in enumerate(hdus):
             if index in science or not (index in planes or hdu.size):
                 continue
@@ -192,12 +198,24 @@ def _name(hdus: fits.HDUList, index: int) -> str:
 
 
 def _axes(header: fits.Header) -> str:
+    if _is_colour(header):
+        return "SYX"
     axes = "YX"[-header["NAXIS"] :]
     for number in range(3, header["NAXIS"] + 1):
         # Spectral planes are ordered and alike, as those of a volume are.
         letter = LETTERS.get(str(header.get(f"CTYPE{number}", "")).strip().upper(), "Z")
         axes = ("Q" if letter in axes else letter) + axes
     return axes
+
+
+def _is_colour(header: fits.Header) -> bool:
+    """Whether there are three planes, and no coordinate runs along them."""
+    if header["NAXIS"] != 3 or header["NAXIS3"] != 3:
+        return False
+    kind = str(header.get("CTYPE3", "")).strip().upper()
+    # Some programs write the standard's defaults for every axis.
+    scaled = any(header.get(key, 1) not in (0, 1, "") for key in THIRD_AXIS)
+    return kind == "RGB" or not (kind or scaled)
 
 
 def _calibration(header: fits.Header) -> dict[str, Any]:
@@ -215,7 +233,7 @@ def _calibration(header: fits.Header) -> dict[str, Any]:
 def create(path: Path, request: Request) -> Iterator[list[Store]]:
     tiled, gzipped = (path.suffix.lower() == suffix for suffix in (".fz", ".gz"))
     if request.native is None:
-        request.drop_all_but()
+        request.drop_all_but("mosaic")
     stores = [
         stage(path, request, image.data.shape, dtype)
         for image, dtype in zip(request.like.images, request.dtypes, strict=True)
@@ -229,6 +247,11 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
                 if len(stores) > 1:
                     header["EXTNAME"], header["EXTVER"] = "SCI", index + 1
                     header["OBJECT"] = _ascii(image.name)
+                if image.mosaic:
+                    header["BAYERPAT"] = image.mosaic
+                if image.axes and store.shape[:-2] == (3,) and image.axes != "SYX":
+                    # Unlabelled, three planes would be taken for colour.
+                    header["CTYPE3"] = {"T": "TIME", "C": "CHANNEL"}.get(image.axes[0], "PLANE")
                 _write_image(stream, _stamped(header, request), store, tiled)
             return
         replaced = dict(zip(request.native, stores, strict=True))
@@ -257,6 +280,9 @@ def _stamped(header: fits.Header, request: Request) -> fits.Header:
             request.dropped.append("checksums of the changed extensions")
     if request.history:
         header.add_history(_ascii(request.history))
+    if request.provenance:
+        header["LONGSTRN"] = "OGIP 1.0", "Long strings go on in CONTINUE cards"
+        header["SURENET"] = request.provenance
     return header
 
 

@@ -97,19 +97,33 @@ def _lookup(path: PathLike) -> Format | None:
     return _BY_SUFFIX.get(split_suffix(path)[1].lower())
 
 
-def format_of(path: Path) -> Format:
+def format_of(path: PathLike) -> Format:
     """The format that a path's suffix names, or an InputError."""
     if format := _lookup(path):
         return format
     usual = ", ".join(format.suffixes[0] for format in FORMATS)
     unknown = f"the suffix names no known format; use one of {usual}"
-    raise InputError(f"{path}: {_CONVERSIONS.get(path.suffix.lower(), unknown)}")
+    raise InputError(f"{path}: {_CONVERSIONS.get(Path(path).suffix.lower(), unknown)}")
 
 
 def can_store(path: PathLike, dtype: DTypeLike) -> bool:
     """Whether the format that the suffix names holds values of this type."""
     format = _lookup(path)
     return format is not None and np.dtype(dtype).name in format.dtypes
+
+
+def output_name(path: PathLike, mark: str = "") -> str:
+    """The name for a file's result, with ``mark`` before the suffix."""
+    return mark.join(split_suffix(path))
+
+
+def names_folder(output: PathLike) -> bool:
+    """Whether an output path means a folder to put files in."""
+    path = Path(output)
+    if path.suffix.lower() == ".zarr":
+        return False
+    # "out.gif" is a file of a kind that cannot be written, but "sigma0.5" is a folder.
+    return path.is_dir() or str(output).endswith(("/", os.sep)) or not path.suffix[1:2].isalpha()
 
 
 def is_image(path: PathLike) -> bool:

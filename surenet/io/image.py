@@ -15,6 +15,8 @@ class Image:
 
     ``axes`` has one of tifffile's letters for each dimension, or is None if the file does not say.
     ``mask`` has the data's shape and is True where a pixel must stay unchanged.
+    ``nodata`` is the value by which the file marks those pixels, if it has one.
+    ``mosaic`` gives the colour filters of a sensor's first cell, row by row, such as "RGGB".
 
     Keys of ``calibration`` that mean the same in every format: ``spacing``, ``units`` and
     ``origin`` (each by axis letter), ``frame_interval`` (in ``units["T"]``), ``channel_names``
@@ -26,6 +28,8 @@ class Image:
     name: str = ""
     calibration: dict[str, Any] = field(default_factory=dict)
     mask: np.ndarray | LazyArray | None = None
+    nodata: float | None = None
+    mosaic: str | None = None
 
 
 @dataclass
@@ -61,9 +65,16 @@ class Request:
     native: Any
     dropped: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    provenance: str = ""
+    """How the result was made, as one line of JSON in ASCII."""
+
+    @property
+    def record(self) -> str:
+        """The history and the provenance, a line each, for a format with one place for both."""
+        return "\n".join(filter(None, (self.history, self.provenance)))
 
     def drop_all_but(self, *kept: str) -> None:
-        """Name as dropped the calibration keys, and exif, icc, xmp and axes, not in ``kept``."""
+        """Name as dropped the calibration keys, and the other fields, that are not in ``kept``."""
         for key, name in (("exif", "EXIF"), ("icc", "ICC profile"), ("xmp", "XMP")):
             if getattr(self.like, key) and key not in kept:
                 self.dropped.append(name)
@@ -73,6 +84,9 @@ class Request:
                 for key in image.calibration
                 if key not in kept
             ]
+            for key, name in (("mosaic", "Bayer pattern"), ("nodata", "no-data value")):
+                if getattr(image, key) is not None and key not in kept:
+                    self.dropped.append(name)
             if "axes" not in kept and image.axes not in (None, "X", "YX"):
                 self.dropped.append(f"axis names ({image.axes})")
 

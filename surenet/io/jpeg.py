@@ -76,8 +76,8 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
         options["dpi"] = tuple(image.calibration["dpi"])
     request.drop_all_but("axes", "icc", *options)
     segments = list(request.native or [])
-    if request.history:
-        segments.insert(0, (COMMENT, request.history.encode()[:MAX_SEGMENT]))
+    if request.record:
+        segments.insert(0, (COMMENT, request.record.encode()[:MAX_SEGMENT]))
     options["extra"] = b"".join(
         bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body for marker, body in segments
     )

@@ -128,7 +128,9 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
 
     chunks = _portable_chunks(request)
     native = request.native or Native([], None, None)
-    chunks += native.chunks
+    # A reader keeps only one text of each name, and that must be the new one.
+    renewed = b"surenet\0" if request.provenance else ()
+    chunks += [chunk for chunk in native.chunks if not chunk[1].startswith(renewed)]
     top = np.iinfo(dtype).max
     if native.background is not None:
         chunks.append((b"bKGD", np.minimum(native.background, top).astype(">u2").tobytes()))
@@ -155,4 +157,6 @@ def _portable_chunks(request: Request) -> list[Chunk]:
         chunks.append((b"pHYs", struct.pack(">IIB", *per_metre, 1)))
     if request.history:
         chunks.append((b"iTXt", b"History\0\0\0\0\0" + request.history.encode()))
+    if request.provenance:
+        chunks.append((b"iTXt", b"surenet\0\0\0\0\0" + request.provenance.encode()))
     return chunks

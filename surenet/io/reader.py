@@ -23,6 +23,10 @@ def read(path: PathLike) -> ImageFile:
     module = format.module(path)
     with reading(path, format.name), quiet():
         file: ImageFile = module.read(path)
+        for image in file.images:
+            if image.nodata is not None and image.mask is None:
+                assert isinstance(image.data, LazyArray)
+                image.mask = Matches(image.data, image.nodata)
         if not are_large(image.data for image in file.images):
             for image in file.images:
                 if isinstance(image.data, LazyArray):

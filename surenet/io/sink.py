@@ -2,10 +2,12 @@
 
 import math
 import threading
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surenet.atomic import writing
 from surenet.errors import InputError
 from surenet.io.boxes import as_box, box_shape, cover
 from surenet.io.image import Image, Store
@@ -17,15 +19,21 @@ OVERSHOOT = 0.25
 class Sink:
     """Takes the blocks of one image, ``sink[slices] = block``, in any order and from any thread."""
 
-    def __init__(self, name: str, store: Store, like: Image, dtype: np.dtype) -> None:
+    def __init__(self, path: Path, store: Store, like: Image, dtype: np.dtype) -> None:
         self.shape = like.data.shape
         self.dtype = dtype
         self.missing = math.prod(self.shape)
         self.limited = 0
         """How many values lay outside the type's range by more than the expected overshoot."""
-        self._name = name
+        self._path = path
+        self._like = like
         self._store = store
         self._lock = threading.Lock()
+        if like.nodata is not None and not _holds(dtype, like.nodata):
+            raise InputError(
+                f"{path}: {dtype} cannot hold the no-data value {like.nodata:g}; "
+                "choose another --dtype"
+            )
         source = like.data.dtype
         fits = dtype.kind in "iu" and np.can_cast(source, dtype)
         self._slack = OVERSHOOT * 256.0**source.itemsize if fits else 0
@@ -40,8 +48,15 @@ class Sink:
             # Slab by slab, because a whole image in float64 would be the peak of memory.
             for part in cover(block.shape):
                 stored[part] = self._in_range(block[part])
-            self._store[box] = stored
+            if self._like.nodata is not None and self._like.mask is not None:
+                _mark_missing(stored, block, self._like.mask[box], self._like.nodata)
+            with writing(self._path):
+                self._store[box] = stored
             self.missing -= block.size
+
+    def check_full(self) -> None:
+        if self.missing > 0:
+            raise RuntimeError(f"{self._path}: not written, as some pixels were never assigned")
 
     def _in_range(self, values: np.ndarray) -> np.ndarray:
         if np.can_cast(values.dtype, self.dtype):
@@ -57,7 +72,7 @@ class Sink:
         if values.dtype.kind == "f":
             if not np.isfinite(values).all():
                 raise InputError(
-                    f"{self._name}: {self.dtype} cannot hold the image's NaN or infinite values; "
+                    f"{self._path}: {self.dtype} cannot hold the image's NaN or infinite values; "
                     "use --dtype float32, in a format such as TIFF"
                 )
             values = np.rint(values, dtype=np.float64)
@@ -65,3 +80,26 @@ class Sink:
                 high = math.nextafter(high, 0)
         self.limited += int(((values < low - self._slack) | (values > high + self._slack)).sum())
         return np.clip(values, low, high)
+
+
+def _holds(dtype: np.dtype, value: float) -> bool:
+    if dtype.kind == "f":
+        return abs(value) <= float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
+
+
+def _mark_missing(stored: np.ndarray, exact: np.ndarray, mask: np.ndarray, nodata: float) -> None:
+    """Give the no-data value to the masked pixels, and to no others.
+
+    A valid pixel that lands on it takes the next value of the type, towards its exact result.
+    """
+    mark = stored.dtype.type(nodata)
+    clash = (stored == mark) & ~mask
+    if stored.dtype.kind == "f":
+        limits: Any = np.finfo(stored.dtype)
+        below, above = np.nextafter(mark, limits.min), np.nextafter(mark, limits.max)
+    else:
+        limits = np.iinfo(stored.dtype)
+        below, above = max(int(mark) - 1, limits.min), min(int(mark) + 1, limits.max)
+    rises = ((exact >= mark) & (above != mark)) | (below == mark)
+    stored[clash & rises], stored[clash & ~rises], stored[mask] = above, below, mark

@@ -1,16 +1,18 @@
 """Writing a file of any format, atomically."""
 
 import dataclasses
+import json
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from surenet.atomic import atomic_path
+from surenet.atomic import Batch, check_free, writing
 from surenet.errors import InputError, SurenetWarning
 from surenet.io.boxes import cover
 from surenet.io.failures import naming
@@ -30,11 +32,14 @@ def create(
     dtype: DTypeLike | None = None,
     overwrite: bool = False,
     history: str = "",
+    provenance: dict[str, Any] | None = None,
+    batch: Batch | None = None,
 ) -> Iterator[list[Sink]]:
     """Yield a sink for each image of ``like``, and write the file when all have been filled.
 
     The suffix chooses the format, and ``dtype=None`` keeps each image's type. What the format
     cannot hold is refused on entry. After any exception the path is as it was before.
+    With a ``batch``, the file appears when that ends, and the batch decides on overwriting.
     """
     path = Path(path)
     format = format_of(path)
@@ -50,32 +55,27 @@ def create(
         history.encode(errors="backslashreplace").decode(),
         like.native if same else None,
         [] if same else list(like.native_names),
+        provenance=json.dumps(provenance) if provenance else "",
     )
     with ExitStack() as stack:
-        with naming(path):
-            _check_fits(format, request, split_suffix(path)[1])
-            _check_target(path, format, overwrite)
-            try:
-                scratch = stack.enter_context(atomic_path(path))
-            except OSError as error:
-                raise InputError(
-                    f"cannot write in its folder ({error.strerror}); create it or choose another"
-                ) from error
-        with ExitStack() as writing:
-            with naming(path):
-                stores = writing.enter_context(module.create(scratch, request))
+        batch = batch or stack.enter_context(Batch(overwrite))
+        check_output(path, request.dtypes, batch.overwrite)
+        check_free(path, batch.overwrite)
+        with ExitStack() as unfinished:
+            with naming(path), writing(path):
+                stores = unfinished.enter_context(module.create(batch.scratch(path), request))
             sinks = [
-                Sink(str(path), *parts)
+                Sink(path, *parts)
                 for parts in zip(stores, like.images, request.dtypes, strict=True)
             ]
             yield sinks
-            if any(sink.missing > 0 for sink in sinks):
-                raise RuntimeError(f"{path}: not written, because some pixels were never assigned")
-        with naming(path):
-            # Another program may have taken the name during the work.
-            _check_target(path, format, overwrite)
-    for message in _remarks(request, sinks):
-        warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=3)
+            for sink in sinks:
+                sink.check_full()
+            with naming(path), writing(path):
+                unfinished.close()
+        # Another program may have put a folder of its own there during the work.
+        check_output(path, request.dtypes, batch.overwrite)
+    warn_of(path, request, sinks)
 
 
 def write(
@@ -105,10 +105,24 @@ def write(
             sink[box] = array[box]
 
 
-def _check_fits(format: Format, request: Request, suffix: str) -> None:
-    if len(request.dtypes) > 1 and not format.several_images:
-        raise InputError(f"{format.name} holds one image, not {len(request.dtypes)}; write a .tif")
-    for dtype in request.dtypes:
+def check_output(path: Path, dtypes: list[np.dtype], overwrite: bool) -> None:
+    """Refuse a path that is taken, or whose format cannot hold an image of each type."""
+    format = format_of(path)
+    with naming(path):
+        _check_fits(format, dtypes, split_suffix(path)[1])
+        _check_target(path, format, overwrite)
+
+
+def warn_of(path: Path, request: Request, sinks: list[Sink]) -> None:
+    """Warn of all that was changed or left out."""
+    for message in _remarks(request, sinks):
+        warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=4)
+
+
+def _check_fits(format: Format, dtypes: list[np.dtype], suffix: str) -> None:
+    if len(dtypes) > 1 and not format.several_images:
+        raise InputError(f"{format.name} holds one image, not {len(dtypes)}; write a .tif")
+    for dtype in dtypes:
         if dtype.name not in format.dtypes:
             raise InputError(
                 f"a {suffix} file cannot hold {dtype} values; "

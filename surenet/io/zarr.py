@@ -4,6 +4,7 @@ The output is a copy of the source's folder in which the images are new arrays.
 """
 
 import copy
+import json
 import math
 import shutil
 from collections.abc import Iterator
@@ -133,8 +134,9 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
             array[box] = store[box]
     with quiet():
         root = zarr.open(path, mode="r+") if not request.native else _reconsolidated(path, request)
-        if request.history:
-            root.attrs["surenet"] = {"history": request.history}
+        if request.record:
+            details = {"provenance": json.loads(request.provenance)} if request.provenance else {}
+            root.attrs["surenet"] = {"history": request.history} | details
 
 
 def _reconsolidated(path: Path, request: Request) -> Any:

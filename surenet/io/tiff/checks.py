@@ -31,8 +31,8 @@ def check_pages(tiff: Any) -> None:
     order = "little" if tiff.byteorder == "<" else "big"
     if int.from_bytes(following, order) > handle.size - tiff.tiff.tagsize:  # type: ignore[arg-type]
         raise InputError(TRUNCATED)
-    if tiff.is_dng or tiff.pages.first.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
-        raise InputError("this is camera raw data; develop it to a 16-bit TIFF, in darktable")
+    if tiff.is_dng:
+        raise InputError("this is a camera raw file; give it the suffix .dng")
 
 
 def check_series(series: Any) -> None:

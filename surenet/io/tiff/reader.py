@@ -9,9 +9,9 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from surenet.errors import InputError
-from surenet.io import units
+from surenet.io import mosaic, units
 from surenet.io.image import Image, ImageFile
-from surenet.io.lazy import LazyArray, Matches
+from surenet.io.lazy import LazyArray, usable_nodata
 from surenet.io.tiff import exif, ome, tags
 from surenet.io.tiff.blocks import Expanded, Position, TiffArray, open_tiff
 from surenet.io.tiff.checks import check_pages, check_series
@@ -79,8 +79,9 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
             if (axis := series.position_axis) is not None:
                 image.data = Position(path, data, axis, position)
                 image.axes, image.name = axes[:axis] + axes[axis + 1 :], f"position {position}"
-            elif missing := tags.text(source.keyframe, tags.GDAL_NODATA):
-                image.mask = Matches(data, float(missing))
+            if missing := tags.text(source.keyframe, tags.GDAL_NODATA):
+                image.nodata = usable_nodata(float(missing), data.dtype)
+            image.mosaic = mosaic.from_tiff(source.keyframe)
             file.images.append(image)
     if not file.images:
         raise InputError("it holds only previews; give the file with the full image")

@@ -5,6 +5,7 @@ from typing import Any
 
 import tifffile
 
+from surenet.io import mosaic
 from surenet.io.tiff.series import Tag
 
 ASCII, ORIENTATION, HISTORY, XMP, GDAL_NODATA = 2, 274, 37395, 700, 42113
@@ -16,8 +17,9 @@ REWRITTEN = tifffile.TIFF.TAG_FILTERED | {
 }
 VALUE_RANGE = {280, 281, 340, 341}
 # Private tags may hold offsets into the old file, so only text and these are copied:
-# IPTC, Photoshop resources, GeoTIFF, ImageJ, and the electron microscopes of Zeiss and FEI.
+# IPTC, Photoshop, GeoTIFF, ImageJ, the electron microscopes of Zeiss and FEI, and colour filters.
 PRIVATE = {33723, 34377, 33550, 33922, 34264, 34735, 34736, 50838, 50839, 34118, 34682}
+PRIVATE |= {mosaic.CFA_SIZE, mosaic.CFA_PATTERN}
 # Micro-Manager's record of one plane would be wrong for a series.
 PER_PLANE = {51123}
 

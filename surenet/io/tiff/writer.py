@@ -12,7 +12,7 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from surenet.errors import InputError
-from surenet.io import lazy
+from surenet.io import lazy, mosaic
 from surenet.io.boxes import cover
 from surenet.io.failures import quiet
 from surenet.io.formats import OME_TYPES
@@ -27,6 +27,7 @@ CLASSIC_BYTES = 2**32 - 2**27
 BYTES_PER_DIRECTORY = 512
 TILE = (512, 512)
 BYTE = 1
+KEPT = ("axes", "exif", "icc", "xmp", "dpi", "mosaic", "nodata")
 OME_KEYS = ("spacing", "units", "frame_interval", "channel_names")
 
 
@@ -42,8 +43,8 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
     first.tags += exif.placeholders(directories, big)
     if request.like.xmp:
         first.tags.append((tags.XMP, BYTE, len(request.like.xmp), request.like.xmp, True))
-    if request.history:
-        first.tags.append((tags.HISTORY, tags.ASCII, 0, request.history.encode(), True))
+    if request.record:
+        first.tags.append((tags.HISTORY, tags.ASCII, 0, request.record.encode(), True))
     plan = list(zip(native.series, dtypes, strict=True))
     settings = {"bigtiff": big, "byteorder": native.byteorder, "ome": False}
 
@@ -138,9 +139,9 @@ def _new(request: Request, wants_ome: bool) -> Native:
             for series in all_series:
                 series.options["metadata"] = None
             all_series[0].options["description"] = description
-            request.drop_all_but("axes", "exif", "icc", "xmp", "dpi", *set(OME_KEYS) - lacks)
+            request.drop_all_but(*KEPT, *set(OME_KEYS) - lacks)
             return Native(all_series)
-    request.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
+    request.drop_all_but(*KEPT)
     return Native(all_series)
 
 
@@ -164,7 +165,12 @@ def _new_series(image: Image, icc: bytes | None) -> Series:
         options["extrasamples"] = ["unassalpha"] if samples != 3 else None
     if dpi := image.calibration.get("dpi"):
         options |= {"resolution": tuple(dpi), "resolutionunit": "inch"}
-    return Series(shape, axes.replace("R", "Q") or "QQQQYX"[-len(shape) :], options, page)
+    series = Series(shape, axes.replace("R", "Q") or "QQQQYX"[-len(shape) :], options, page)
+    if image.mosaic:
+        series.tags += mosaic.tiff_tags(image.mosaic)
+    if image.nodata is not None:
+        series.tags.append((tags.GDAL_NODATA, tags.ASCII, 0, repr(image.nodata), False))
+    return series
 
 
 def _by_image(path: Path, all_series: list[Series], stores: list[Any]) -> list[Store]:

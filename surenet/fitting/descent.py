@@ -1,18 +1,18 @@
 """The one descent loop, of ``mlp``, ``adapt`` and ``train``."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from surenet.fitting.optimizer import Optimizer
-from surenet.fitting.patches import Patches
 
 
 def descend(
     risk: nn.Module,
     optimizer: Optimizer,
-    draw: Callable[[int], Patches],
+    draw: Callable[[int], Any],
     *,
     steps: int,
     rate: float,
@@ -21,8 +21,8 @@ def descend(
     """Take the steps from ``start`` to ``steps``, and yield the loss after each.
 
     Args:
-        risk: Maps patches to a loss for each.
-        draw: Gives the patches for a step's number.
+        risk: Maps a batch to a loss for each item.
+        draw: Gives the batch for a step's number, which has a method ``to(device)``.
         rate: The highest learning rate.
     """
     device = next(risk.parameters()).device

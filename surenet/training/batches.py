@@ -7,6 +7,7 @@ from surenet.fitting.losses import recorrupt
 from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
 from surenet.training.config import Config
 from surenet.training.correlated import recorrupt_correlated
+from surenet.training.simulated import SimulatedPatches
 from surenet.training.sources import Source
 
 _MOST_MISSING = 0.25
@@ -17,6 +18,7 @@ class Batches:
 
     def __init__(self, sources: list[Source], model: Denoiser, config: Config) -> None:
         self.model, self.config = model, config
+        self.simulated = SimulatedPatches(sources, model, config) if config.simulated else None
         self.sampler = Sampler(
             [source.frame for source in sources],
             config.patch,
@@ -28,12 +30,17 @@ class Batches:
 
     def draw(self, generator: torch.Generator, count: int) -> Patches:
         config, model = self.config, self.model
+        parts = (
+            self.simulated.draw(generator, round(config.simulated * count))
+            if self.simulated
+            else []
+        )
+        count -= len(parts)
         crops = [self.sampler.crop(generator) for _ in range(count)]
         if config.loss == "sure":
             return collate(crops, model, generator)
         added = log_triangular(config.added[0], config.added[-1], count, generator)
         chosen = (torch.rand(count, generator=generator) < config.correlated).tolist()
-        parts = []
         for crop, a, correlated in zip(crops, added, chosen, strict=True):
             patch = collate([crop], model, generator)
             correlated &= is_white(crop)

@@ -13,6 +13,7 @@ from surenet import checkpoint
 from surenet.devices import choose_device
 from surenet.errors import InputError
 from surenet.noise.parsing import parse, resolve
+from surenet.simulation.noises import NOISES
 from surenet.transforms.filters import orthogonal_taps
 
 Count = Annotated[int, Field(ge=1)]
@@ -46,6 +47,10 @@ class Config(_Strict):
     luminance: bool = False
     noise: Text = "auto"
     simulate: str | None = None
+    simulator: dict[str, Positive] = {}
+    simulated: Annotated[float, Field(ge=0, le=1)] = 0.0
+    exposures: Count = 4000
+    estimator: bool = False
 
     method: Literal["bump", "mlp", "net"] | None = None
     transform: Literal["swt", "dwt"] | None = None
@@ -105,8 +110,14 @@ def read_config(
                 check(getattr(config, key))
         except InputError as error:
             raise InputError(f"config key {key!r}: {error}") from None
+    for kind in config.simulator.keys() - NOISES.keys():
+        raise InputError(f"config key 'simulator': {kind!r} is not one of {', '.join(NOISES)}")
+    if (config.estimator or config.simulated) and not config.simulator:
+        raise InputError("config keys 'estimator' and 'simulated' need the table 'simulator'")
     if config.loss == "sure" and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
+    if config.loss == "sure" and config.simulated:
+        raise InputError("config key 'simulated' gives targets, which loss 'sure' cannot use")
     if config.loss == "sure" and config.balance:
         raise InputError("config key 'balance' needs a target, and so loss = 'recorrupted'")
     if config.loss == "sure" and config.precision != "float32":

@@ -1,0 +1,80 @@
+"""Random numbers and image operations that the simulator's parts share.
+
+Images are (1, channel, row, column), from 0 to 1.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import imagecodecs
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from surenet.transforms.borders import mirror
+from surenet.transforms.filters import correlate
+
+T = TypeVar("T")
+LUMA = (0.299, 0.587, 0.114)
+
+
+class Dice:
+    """Draws that depend on ``keys`` alone."""
+
+    def __init__(self, *keys: int) -> None:
+        self.numbers = np.random.default_rng(keys)
+        self.generator = torch.Generator().manual_seed(int(self.numbers.integers(2**62)))
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        return float(self.numbers.uniform(low, high))
+
+    def log_uniform(self, low: float, high: float) -> float:
+        return math.exp(self.uniform(math.log(low), math.log(high)))
+
+    def chance(self, probability: float) -> bool:
+        return self.uniform() < probability
+
+    def below(self, count: int) -> int:
+        return int(self.numbers.integers(count))
+
+    def choice(self, options: Sequence[T], weights: Sequence[float] | None = None) -> T:
+        shares = None if weights is None else np.divide(weights, sum(weights))
+        return options[self.numbers.choice(len(options), p=shares)]
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator)
+
+    def smooth_field(self, side: int, knots: int) -> Tensor:
+        """Random values of size 1 that change over ``side / knots`` pixels."""
+        return interpolate(self.normal(1, 1, knots, knots), (side, side), mode="bicubic")
+
+
+def blurred(x: Tensor, width: float, across: float | None = None) -> Tensor:
+    """A Gaussian blur of deviation ``width`` down the columns, and ``across`` along the rows."""
+    for axis, deviation in (-2, width), (-1, width if across is None else across):
+        if deviation > 0.2:
+            radius = math.ceil(2.5 * deviation)
+            taps = np.exp(-((np.arange(-radius, radius + 1) / deviation) ** 2) / 2)
+            x = correlate(mirror(x, axis, radius, radius), (taps / taps.sum()).tolist(), axis, 1)
+    return x
+
+
+def luminance(x: Tensor) -> Tensor:
+    return x if x.shape[1] == 1 else (x * x.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def rounded(x: Tensor) -> Tensor:
+    """Clipped and rounded to 8 bits."""
+    return (x.clamp(0, 1) * 255).round() / 255
+
+
+def as_jpeg(x: Tensor, quality: int, subsampling: str) -> Tensor:
+    """Saved as a JPEG and read again. ``subsampling`` is "444", "422" or "420"."""
+    pixels = (x[0].clamp(0, 1) * 255).round().byte().permute(1, 2, 0).squeeze(2).contiguous()
+    chroma = subsampling if x.shape[1] == 3 else None
+    data = imagecodecs.jpeg8_encode(pixels.numpy(), level=quality, subsampling=chroma)
+    return (
+        torch.from_numpy(np.atleast_3d(imagecodecs.jpeg8_decode(data))).permute(2, 0, 1)[None] / 255
+    )

@@ -28,6 +28,7 @@ Generator = np.random.Generator
 
 NOISE = scalar.Gaussian(0.7)
 PRIOR = stats.gennorm(0.5, scale=1 / stats.gennorm(0.5).std())
+HISTOGRAM = partial(scalar.fit_prior_free, density="histogram")
 SIZES = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 VARIANTS = ("guarded", "published", "normal", "laplace", "no-mixing")
 SPARSITIES = (0.1, 0.3, 0.5, 0.8, 0.95)
@@ -105,7 +106,7 @@ def raphan_simoncelli(output: Path, repetitions: int) -> None:
         scalar.Discrete([[0.75, 0.25], [0.25, 0.75]]),
         lambda rng, size: rng.integers(0, 2, size),
         lambda y: 0.25 + y / 2,
-        {"histogram": scalar.fit_prior_free},
+        {"mixture": scalar.fit_prior_free, "histogram": HISTOGRAM},
         bit_sizes,
         4 * repetitions,
         gain=np.subtract,
@@ -115,8 +116,9 @@ def raphan_simoncelli(output: Path, repetitions: int) -> None:
         lambda rng, size: rng.exponential(1, size),
         lambda y: (y + 1) / 2,
         {
-            "monotone histogram": scalar.fit_prior_free,
-            "plain histogram": partial(scalar.fit_prior_free, monotone=False),
+            "mixture": scalar.fit_prior_free,
+            "monotone histogram": HISTOGRAM,
+            "plain histogram": partial(HISTOGRAM, monotone=False),
         },
         SIZES,
         repetitions,
@@ -140,7 +142,7 @@ def raphan_simoncelli(output: Path, repetitions: int) -> None:
     report_gains("Gaussian noise, gain in dB", SIZES, gaussian, 3)
 
     figure, axes = plt.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
-    plot_gains(axes[0], "(a) flipped bits", bit_sizes, bits, "histogram")
+    plot_gains(axes[0], "(a) flipped bits", bit_sizes, bits, "mixture", "histogram")
     axes[0].set_ylabel("fall in MSE")
     plot_gains(axes[1], "(b) Gaussian noise", SIZES, gaussian, "local exponential")
     plot_gains(axes[2], "(c) Poisson counts", SIZES, counts, *list(counts)[1:])

@@ -28,6 +28,7 @@ from surenet.scalar.discrete import (
 from surenet.scalar.linear import fit_linear
 from surenet.scalar.prior_free import fit_prior_free
 from surenet.scalar.process import Process
+from surenet.scalar.sized import fit_proportions, fit_rates
 from surenet.scalar.soft_threshold import fit_soft_threshold
 from surenet.scalar.sparse_em import fit_sparse_em
 from surenet.scalar.vector import VectorGaussian
@@ -53,6 +54,8 @@ __all__ = [
     "fit_bumps",
     "fit_linear",
     "fit_prior_free",
+    "fit_proportions",
+    "fit_rates",
     "fit_soft_threshold",
     "fit_sparse_em",
 ]

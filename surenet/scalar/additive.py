@@ -9,6 +9,7 @@ import numpy as np
 from surenet.errors import InputError
 from surenet.scalar import calculus
 from surenet.scalar.lattice import covered
+from surenet.scalar.likelihoods import Likelihood, Shift, log_cauchy, log_laplace, log_normal
 from surenet.scalar.process import Process
 from surenet.scalar.samples import Array, Function, finite, positive
 from surenet.scalar.tally import Tally
@@ -60,6 +61,9 @@ class Gaussian(_AdditiveNoise):
         slope = calculus.derivative(f, y, 1e-4 * self.sigma)
         return self.sigma**2 * slope - (self.mean * f(y) if self.mean else 0)
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return Shift(log_normal, self.sigma, self.mean)
+
 
 class AdditivePoisson(_AdditiveNoise):
     """w = step k, with k ~ Poisson(rate). L{P} = y P(y) - rate step P(y - step)."""
@@ -80,6 +84,12 @@ class AdditivePoisson(_AdditiveNoise):
     def _convolve(self, f: Function, y: Array, grid: Array | None) -> Array:
         return -self.mean * f(y - self.step)
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        def characteristic(omega: Array) -> Array:
+            return np.exp(self.rate * np.expm1(1j * omega * self.step))
+
+        return Shift.of_characteristic(characteristic, self.mean, self.scale, self.scale / 32)
+
 
 class Laplacian(_FilteredNoise):
     """P_W(w) = exp(-|w| / scale) / (2 scale). L{P} = y P + 2 scale^2 (P_W' * P)."""
@@ -94,6 +104,9 @@ class Laplacian(_FilteredNoise):
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         return rng.laplace(x, self.scale)
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return Shift(log_laplace, 2**0.5 * self.scale)
 
 
 class Cauchy(_AdditiveNoise):
@@ -120,6 +133,9 @@ class Cauchy(_AdditiveNoise):
 
     def _convolve(self, f: Function, y: Array, grid: Array | None) -> Array:
         return -self.scale / np.pi * calculus.principal_value(f, y, calculus.require_grid(grid))
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return Shift(log_cauchy, self.scale)
 
 
 class Uniform(_AdditiveNoise):
@@ -154,6 +170,12 @@ class Uniform(_AdditiveNoise):
             total += width * np.sign(own - period) * ((grid[0] <= t) & (t <= grid[-1])) * f(t)
         return total / 2
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        def characteristic(omega: Array) -> Array:
+            return np.sinc(omega * self.half_width / np.pi)
+
+        return Shift.of_characteristic(characteristic, 0, self.scale, self.scale / 32)
+
 
 class CompoundPoisson(_FilteredNoise):
     """w is the sum of Poisson(rate) many terms of density P_c. L{P} = y P - rate (y P_c) * P.
@@ -180,6 +202,14 @@ class CompoundPoisson(_FilteredNoise):
         owner = np.repeat(np.arange(x.size), rng.poisson(self.rate, x.size))
         terms = self.component.rvs(size=len(owner), random_state=rng)
         return x + np.bincount(owner, terms, x.size).reshape(x.shape)
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        def characteristic(omega: Array) -> Array:
+            places = np.fft.fftfreq(len(omega)) * len(omega) * self._step
+            lower, upper = (self.component.cdf(places + side * self._step / 2) for side in (-1, 1))
+            return np.exp(self.rate * (len(omega) * np.fft.ifft(upper - lower) - 1))
+
+        return Shift.of_characteristic(characteristic, self.mean, self.scale, self._step)
 
 
 class Additive(_FilteredNoise):
@@ -213,6 +243,10 @@ class Additive(_FilteredNoise):
         response *= np.exp(-30 * (omega / np.abs(omega[known]).max()) ** 8)
         self.mean = -float(response[0].real)
         self._taps = np.fft.fftshift(np.fft.fft(response).real) / len(omega)
+        self._shift = Shift.of_characteristic(characteristic, self.mean, self.scale, self._step)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         return x + self._noise(rng, x.shape)
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return self._shift

@@ -6,9 +6,12 @@ import numpy as np
 
 from surenet.errors import InputError
 from surenet.scalar.calculus import derivative, integral_above, integral_below, require_grid
-from surenet.scalar.inversion import draw_real
+from surenet.scalar.family_table import FamilyTable
+from surenet.scalar.inversion import draw_real, unfold
+from surenet.scalar.likelihoods import Likelihood, Scale
 from surenet.scalar.process import Process
 from surenet.scalar.samples import Array, Function
+from surenet.scalar.tally import Tally
 
 _GAUSS_RULE = np.transpose(np.polynomial.legendre.leggauss(24))
 
@@ -51,6 +54,18 @@ class _Family(Process):
     def _g_ratio(self, t: Array, y: Array) -> Array:
         return np.exp(self.log_g(t) - self.log_g(y))
 
+    def _table(self, tally: Tally, signal: Function, lowest: float) -> Likelihood:
+        # The cells grow geometrically towards the support's ends, and are fine among the samples.
+        wide = unfold(np.linspace(-28, 28, 2048), *self.support)
+        low, high = tally.quantile(0.01), tally.quantile(0.99)
+        near = np.linspace(2 * low - high, 2 * high - low, 1024)
+        edges = np.unique(np.clip(np.r_[wide, near], wide[0], wide[-1]))
+        y = (edges[:-1] + edges[1:]) / 2
+        # The table drops the far cells in which the user's functions overflow.
+        with np.errstate(all="ignore"):
+            log_masses = self.log_g(y) + np.log(np.diff(edges))
+            return FamilyTable(y, log_masses, self.statistic, signal, tally, lowest)
+
 
 class ContinuousExponential(_Family):
     """p(y|x) = h(x) g(y) exp(T(y) x). L{P} = (g / T') (P / g)'.
@@ -78,6 +93,9 @@ class ContinuousExponential(_Family):
 
         step = self._step(y)
         return -derivative(scaled, y, step) - scaled(y) * derivative(self.log_g, y, step)
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return self._table(tally, np.positive, -math.inf)
 
 
 class ContinuousInverseExponential(_Family):
@@ -130,15 +148,19 @@ class ContinuousInverseExponential(_Family):
         margin = 1e-9 * np.diff(grid).min()
         return np.unique(np.clip(grid, self.support[0] + margin, self.support[1] - margin))
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return self._table(tally, np.reciprocal, 0.0)
+
 
 class LaplacianScaleMixture(Process):
     """p(y|x) = exp(-y / x) / x, for y >= 0. L{P} = Pr(Y > y)."""
 
     support = signal_range = (0, math.inf)
     trend = 1
+    _power = 1
 
     def unbiased(self, y: Array) -> Array:
-        return y
+        return y**self._power
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.exponential(x))
@@ -150,6 +172,10 @@ class LaplacianScaleMixture(Process):
         grid = require_grid(grid)
         return integral_below(f, y, grid) - integral_below(f, np.zeros(1), grid)
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        positive = tally.values[tally.values > 0]
+        return Scale(self._power, positive[0] if len(positive) else 1e-100)
+
 
 class GaussianScaleMixture(LaplacianScaleMixture):
     """y ~ N(0, x), where x is the variance. L{P} = integral of t P(t) over t > |y|.
@@ -157,8 +183,7 @@ class GaussianScaleMixture(LaplacianScaleMixture):
     Only |y| bears on x, so the estimators work on the magnitudes of the samples.
     """
 
-    def unbiased(self, y: Array) -> Array:
-        return y**2
+    _power = 2
 
     def observations(self, y: Array) -> Array:
         return np.abs(y).ravel()

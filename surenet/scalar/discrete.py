@@ -6,9 +6,12 @@ from abc import abstractmethod
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.scalar.family_table import FamilyTable
 from surenet.scalar.inversion import draw_count
+from surenet.scalar.likelihoods import Counts, Likelihood
 from surenet.scalar.process import Process
 from surenet.scalar.samples import Array, Function, Values, as_array, whole
+from surenet.scalar.tally import Tally
 
 
 class Discrete(Process):
@@ -19,7 +22,7 @@ class Discrete(Process):
     """
 
     discrete = True
-    best_density = "histogram"
+    best_density = "mixture"
 
     def __init__(self, matrix: Values, values: Values | None = None) -> None:
         self.matrix = matrix = as_array(matrix, "the channel matrix")
@@ -66,7 +69,7 @@ class _PowerSeries(Process):
     """
 
     discrete = True
-    best_density = "histogram"
+    best_density = "mixture"
     support = (0, math.inf)
     signal_range = (0, math.inf)
 
@@ -98,6 +101,9 @@ class Poisson(_PowerSeries):
     def _ratio(self, n: Array) -> Array:
         return n + 1
 
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        return Counts()
+
 
 class DiscreteExponential(_PowerSeries):
     """p(n|x) = h(x) g(n) x^n for n = 0, ..., largest. L{P}(n) = g(n) / g(n + 1) P(n + 1).
@@ -110,6 +116,9 @@ class DiscreteExponential(_PowerSeries):
     def __init__(self, log_g: Function, largest: int | None = None) -> None:
         self.log_g = log_g
         self.support = (0, math.inf if largest is None else whole(largest, "the largest count"))
+        if self.support[1] < 10:
+            # So few counts leave the prior open, while the samples fill every bin.
+            self.best_density = "histogram"
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         slope = self.trend * np.log(np.maximum(x, 1e-300))
@@ -117,6 +126,17 @@ class DiscreteExponential(_PowerSeries):
 
     def _ratio(self, n: Array) -> Array:
         return np.exp(self.log_g(n) - self.log_g(n + self.trend))
+
+    def _likelihood(self, tally: Tally) -> Likelihood:
+        # Every count up to 1024, and then counts that stand for their neighbours as well.
+        end = min(self.support[1], 1e4 * (tally.values[-1] + 1)) + 1
+        edges = np.unique(np.rint(np.r_[0 : min(end, 1024), np.geomspace(1, end, 4096)]))
+        n = np.floor((edges[:-1] + edges[1:]) / 2)
+        log_masses = self.log_g(n) + np.log(np.diff(edges))
+        return FamilyTable(n, log_masses, np.positive, self._signal, tally, unbounded=self.trend)
+
+    def _signal(self, theta: Array) -> Array:
+        return np.exp(self.trend * theta)
 
 
 class DiscreteInverseExponential(DiscreteExponential):

@@ -53,7 +53,7 @@ def draw_count(log_g: Function, slope: Array, largest: float, rng: np.random.Gen
     return result.reshape(slope.shape)
 
 
-def _unfold(u: Array, low: float, high: float) -> Array:
+def unfold(u: Array, low: float, high: float) -> Array:
     """Map the real line onto the support, with geometric steps towards each end."""
     if np.isfinite(low) and np.isfinite(high):
         return low + (high - low) / (1 + np.exp(-u))
@@ -72,7 +72,7 @@ def draw_real(
     """One value in the support for each slope, from a density that is constant on fine cells."""
 
     def table(u: Array) -> tuple[Array, Array, Array]:
-        edges = _unfold(u, *support)
+        edges = unfold(u, *support)
         centres = (edges[:-1] + edges[1:]) / 2
         return (
             edges,
@@ -86,7 +86,7 @@ def draw_real(
         slopes = slope.flat[group]
         extent = _extent(wide_log_g, wide_statistic, slopes)
         ends = wide[extent.start], wide[min(extent.stop, len(wide) - 1)]
-        if np.abs(_unfold(np.array(ends), *support)).max() > 1e11:
+        if np.abs(unfold(np.array(ends), *support)).max() > 1e11:
             raise InputError(_IMPROPER)
         edges, *columns = table(np.linspace(*ends, _CELLS + 1))
         cell = _choose(columns[0], columns[1], slopes, rng)

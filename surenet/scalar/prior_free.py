@@ -1,6 +1,6 @@
 """The nonparametric estimator E[X|y] = L{P}(y) / P(y) of Raphan and Simoncelli."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from surenet.errors import InputError
 from surenet.scalar.densities import DENSITIES
 from surenet.scalar.discrete import Discrete
+from surenet.scalar.posteriors import ChannelPosterior, SmoothPosterior, fit_posterior
 from surenet.scalar.process import Process, ProcessEstimator
 from surenet.scalar.samples import Array, Values, as_array, require_samples, whole
 from surenet.scalar.vector import VectorGaussian, VectorKernel
@@ -24,11 +25,14 @@ class _Ratio:
     """L^k{P} / P for scalar y, tabulated on the density's nodes."""
 
     def __init__(self, process: Process, density: str, monotone: bool) -> None:
-        self.process, self.method, self.monotone = process, DENSITIES[density], monotone
-        self.tally = process.new_tally()
+        self.process, self.monotone, self.tally = process, monotone, process.new_tally()
+        # The "mixture" has no table, and uses only the tally.
+        self.method = DENSITIES.get(density)
 
     def fit(self) -> None:
         process, tally = self.process, self.tally
+        if self.method is None:
+            return
         self.density = density = self.method(tally, process)
         low, high = process.identified()
         nodes, first = np.unique(np.clip(density.nodes, low, high), return_index=True)
@@ -78,6 +82,9 @@ class _Ratio:
             estimate[beyond] += change
         return self.process.feasible(estimate, y)
 
+    def variance(self, y: Array) -> Array:
+        return np.maximum(self.moment(y, 2) - self.moment(y, 1) ** 2, 0)
+
     def _higher_moment(self, y: Array, order: int) -> Array:
         # L^k{P} = L{m P}, where m is the moment before: this form reuses the smoothed table.
         def previous(t: Array) -> Array:
@@ -97,21 +104,20 @@ class PriorFree(ProcessEstimator):
 
     def __init__(self, process: Process, density: str | None, monotone: bool) -> None:
         super().__init__(process)
-        self.density = process.best_density if density is None else density
-        allowed = list(DENSITIES)
-        if isinstance(process, Discrete | VectorGaussian):
-            allowed = [process.best_density]
-        elif process.discrete:
-            allowed.remove("local-exponential")
-        if self.density not in allowed:
+        if density is None:
+            # A mixture's estimate is monotone by nature, so the plain ratio needs a histogram.
+            plain = process.best_density == "mixture" and not monotone
+            density = "histogram" if plain else process.best_density
+        self.density, allowed = density, _densities(process)
+        if density not in allowed:
             raise InputError(
-                f"{type(process).__name__} has no density {self.density!r}; "
+                f"{type(process).__name__} has no density {density!r}; "
                 f"choose {' or '.join(allowed)}"
             )
         self._ratio = (
             VectorKernel(process)
             if isinstance(process, VectorGaussian)
-            else _Ratio(process, self.density, monotone)
+            else _Ratio(process, density, monotone)
         )
 
     def update(self, y: Values) -> Self:
@@ -119,21 +125,46 @@ class PriorFree(ProcessEstimator):
         samples = self._samples(as_array(y))
         require_samples(self._ratio.tally.total + len(samples))
         self._ratio.tally.add(samples)
+        vars(self).pop("_posterior", None)
         self._ratio.fit()
         return self
 
     def moment(self, y: Values, order: int) -> Any:
         """E[X^order | y] = L^order{P}(y) / P(y), in y's shape; for vectors, of each component."""
-        return self._apply(partial(self._ratio.moment, order=whole(order, "the order")), y)
+        if whole(order, "the order") == 1:
+            return self(y)
+        return self._apply(partial((self._posterior or self._ratio).moment, order=order), y)
 
     def variance(self, y: Values) -> Any:
-        """Var[X | y], clipped at zero, in y's shape; for vectors, of each component."""
-        return self._apply(
-            lambda t: np.maximum(self._ratio.moment(t, 2) - self._estimate(t) ** 2, 0), y
-        )
+        """E[(X - estimate)^2 | y], in y's shape; for vectors, of each component.
+
+        That is Var[X | y], plus the square of any gap between the estimate and the mixture's.
+        """
+        posterior = self._posterior
+        if posterior is None:
+            return self._apply(self._ratio.variance, y)
+        return self._apply(lambda t: posterior.squared_error(t, self._estimate(t)), y)
+
+    @cached_property
+    def _posterior(self) -> SmoothPosterior | ChannelPosterior | None:
+        # Each order of L takes another difference of P, which only a mixture of the likelihoods is
+        # smooth enough to bear. So it gives the higher moments, whichever density gives the mean.
+        return fit_posterior(self.process, self._ratio.tally)
 
     def _estimate(self, y: Array) -> Array:
+        if self.density == "mixture" and self._posterior:
+            return self.process.feasible(self._posterior.moment(y, 1), y)
         return self._ratio.moment(y, 1)
+
+
+def _densities(process: Process) -> list[str]:
+    """The names of the estimates of P that this process can use."""
+    if isinstance(process, VectorGaussian):
+        return ["kernel"]
+    if isinstance(process, Discrete):
+        return ["histogram", "mixture"]
+    names = ["histogram", "kernel"] if process.discrete else list(DENSITIES)
+    return names if type(process)._likelihood is Process._likelihood else [*names, "mixture"]
 
 
 def fit_prior_free(
@@ -141,8 +172,9 @@ def fit_prior_free(
 ) -> PriorFree:
     """Estimate E[X|y] = L{P}(y) / P(y) from the samples y alone, of any shape.
 
-    `density` is "histogram", "kernel" or "local-exponential"; by default the one that suits the
-    process. Where the true posterior mean is monotone under every prior, the estimate is made so
-    too, unless `monotone` is false. Away from the samples it returns to the unbiased estimate.
+    `density` is "mixture", "histogram", "kernel" or "local-exponential"; by default the one that
+    suits the process. Where the true posterior mean is monotone under every prior, the estimate is
+    made so too, unless `monotone` is false. Away from the samples it returns to the unbiased
+    estimate, or with a mixture to the values that make y most likely.
     """
     return PriorFree(process, density, monotone).update(y)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.scalar.likelihoods import Likelihood
 from surenet.scalar.samples import Array, Estimator, Function, Values, as_array, shaped_like
 from surenet.scalar.tally import Tally
 
@@ -81,6 +82,10 @@ class Process(ABC):
     def new_tally(self) -> Tally:
         """An empty tally whose cells are much finer than the noise."""
         return Tally(1.0 if self.discrete else self.scale and self.scale / 32)
+
+    def _likelihood(self, tally: Tally) -> Likelihood | None:
+        """p(y|x) for the x that these samples call for, if it is known as more than L."""
+        return None
 
     def _require_within(self, values: Array, interval: tuple[float, float], what: str) -> None:
         low, high = interval

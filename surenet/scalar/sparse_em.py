@@ -8,9 +8,10 @@ The EM alternates p with w = mean(p) and a kernel estimate of g that weights eac
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from torch import Tensor
 
 from surenet.errors import InputError
 from surenet.scalar.lattice import blur, deposit, islands, normal_density
@@ -24,6 +25,7 @@ from surenet.scalar.samples import (
     require_samples,
     whole,
 )
+from surenet.scalar.sized import SparseMeans
 from surenet.scalar.slabs import SlabPosterior, fit_slab, laplace_slab, normal_slab
 from surenet.scalar.tally import Tally
 
@@ -146,31 +148,70 @@ class SparseEM(Estimator):
         """The estimated fraction w of the hidden values that are zero."""
         return self._posterior.null_fraction
 
-    def null_probability(self, y: Values) -> Any:
+    def __call__(self, y: Values, errors: Values | None = None) -> Any:
+        """The estimates, in y's shape. Any `errors` must equal the sigma of the fit."""
+        self._require_sigma(errors)
+        return super().__call__(y)
+
+    def null_probability(self, y: Values, errors: Values | None = None) -> Any:
         """Pr(x = 0 | y), in y's shape."""
+        self._require_sigma(errors)
         return self._apply(lambda t: self._posterior.null_probability(t / self.sigma), y)
+
+    def _require_sigma(self, errors: Values | None) -> None:
+        if errors is None:
+            return
+        if not np.allclose(as_array(errors, "the standard errors"), self.sigma, atol=0):
+            raise InputError(
+                f"this fit holds only for sigma = {self.sigma:g}; "
+                "give the fit a standard error for each sample too"
+            )
 
     def _estimate(self, y: Array) -> Array:
         return self.sigma * self._posterior.mean(y / self.sigma)
 
 
+@overload
 def fit_sparse_em(
     y: Values,
     sigma: float,
+    variant: str = ...,
+    *,
+    bandwidth: float | None = ...,
+    max_iterations: int = ...,
+) -> SparseEM: ...
+@overload
+def fit_sparse_em(
+    y: Values, sigma: Array | Tensor | list[float], *, max_iterations: int = ...
+) -> SparseMeans: ...
+def fit_sparse_em(
+    y: Values,
+    sigma: Any,
     variant: str = "guarded",
     *,
     bandwidth: float | None = None,
     max_iterations: int = 1000,
-) -> SparseEM:
+) -> SparseEM | SparseMeans:
     """Fit a prior with a point mass at zero to samples y, of any shape, in Gaussian noise.
 
     The variants are "guarded", whose fraction of zeros holds on pure noise; "published", the EM
     of the paper; and its competitors "normal", "laplace" and "no-mixing". `bandwidth`, in units
     of sigma, and `max_iterations` apply to the three that use a kernel.
+
+    `sigma` may instead hold a standard error for each sample, broadcast against y. The slab is then
+    a smooth prior fitted by maximum likelihood, and the result takes (y, errors).
     """
-    sigma, limit = positive(sigma, "sigma"), whole(max_iterations, "max_iterations")
+    limit = whole(max_iterations, "max_iterations")
     if variant not in _VARIANTS:
         raise InputError(f"there is no variant {variant!r}; choose from {', '.join(_VARIANTS)}")
+    if sigma is not None and as_array(sigma, "sigma").size != 1:
+        if variant != "guarded" or bandwidth is not None:
+            raise InputError(
+                "a variant or a bandwidth needs one sigma for all samples; "
+                "with standard errors, leave both out"
+            )
+        return SparseMeans(y, sigma, limit)
+    sigma = positive(sigma, "sigma")
     if bandwidth is not None and variant in _SLABS:
         raise InputError(f"the {variant} slab has no kernel; leave the bandwidth out")
     low, high = _BANDWIDTHS

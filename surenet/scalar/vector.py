@@ -1,5 +1,7 @@
 """Gaussian noise on vectors, with the tally and the kernel density that it needs."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from surenet.errors import InputError
@@ -110,14 +112,28 @@ class VectorKernel:
         duals = self.process.dual(lambda t: units[:, None] * previous(t), y).T
         return (mean + self.process.unbiased(y)) * previous(y) - duals
 
-    def _mean(self, y: Array) -> Array:
+    def variance(self, y: Array) -> Array:
+        """Var[X | y] of each component, drawn towards the noise's where samples are few.
+
+        The kernel's curvature is far less certain than its slope, and errs to below zero.
+        """
+        local = np.maximum(self.moment(y, 2) - self._mean(y) ** 2, 0)
+        mass = np.concatenate([weights.sum(axis=1, keepdims=True) for _, weights in self._near(y)])
+        imagined = 2 * (1 + self.bandwidth**-2)
+        return (mass * local + imagined * np.diag(self.process.covariance)) / (mass + imagined)
+
+    def _near(self, y: Array) -> Iterator[tuple[Array, Array]]:
+        """Batches of whitened samples (n, d), with the kernel's weight (n, cells) on each cell."""
         from scipy.spatial.distance import cdist
 
-        shifts = []
         pieces = len(y) * len(self.cells) // _MATRIX_ENTRIES + 1
         for z in np.array_split(self.process.whiten(y), pieces):
             exponent = cdist(z, self.cells, "sqeuclidean") / (-2 * self.bandwidth**2)
-            weights = self.tally.counts * np.exp(np.maximum(exponent, -200))
+            yield z, self.tally.counts * np.exp(np.maximum(exponent, -200))
+
+    def _mean(self, y: Array) -> Array:
+        shifts = []
+        for z, weights in self._near(y):
             mass = weights.sum(axis=1, keepdims=True)
             # One imagined sample at z itself leaves z alone where there are no others.
             shifts.append((weights @ self.cells - mass * z) / (mass + 1))

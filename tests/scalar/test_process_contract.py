@@ -206,6 +206,15 @@ def test_estimates_converge_on_the_posterior_mean(case, fit):
     assert many < min(few / 2, 0.05)
 
 
+def test_the_variance_gives_intervals_that_cover_and_are_not_wide(case):
+    x, y = draw(case, 2000, seed=6)
+    estimator, x, y = scalar.fit_prior_free(y, case.process), x[:300], y[:300]
+    variance = estimator.variance(y)
+    assert variance.min() > 0
+    assert np.mean((estimator(y) - x) ** 2 <= 1.96**2 * variance) > 0.85
+    assert np.median(variance) < 3 * np.mean((posterior_mean(case, y) - x) ** 2)
+
+
 @pytest.mark.parametrize("fit", [scalar.fit_prior_free, scalar.fit_bumps])
 def test_updates_equal_one_fit_and_stay_finite(case, fit):
     y = draw(case, 600, seed=4)[1]
@@ -232,3 +241,11 @@ def test_repeating_the_operator_gives_the_second_moment(case):
     twice = process.operator(once, y, grid)
     twice = np.einsum("ini->ni", twice) if is_vector(case) else twice
     np.testing.assert_allclose(twice, expected, atol=0.02 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("size", [2, 40])
+def test_few_or_equal_samples_give_finite_variances(case, size):
+    y = draw(case, size, seed=7)[1]
+    for samples in (y, y[[0] * size]):
+        estimator = scalar.fit_prior_free(samples, case.process)
+        assert np.isfinite(estimator.variance(case.grid[::97])).all()

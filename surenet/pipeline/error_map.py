@@ -3,7 +3,11 @@
 The least-squares estimate ``f(y)`` under noise of covariance ``S`` has the posterior covariance
 ``J S``, where ``J = df/dy``: the more a result follows its own pixel's noise, the less its
 neighbours have told about it. For a draw ``b`` of the noise, ``b (J b)`` has the diagonal of that
-matrix as its mean. A few draws give a rough figure, which is then averaged over nearby pixels.
+matrix as its mean.
+
+That is the sum of two parts. ``(J b)^2`` is the noise that was kept: it is steady, and needs little
+averaging over nearby pixels. The rest is the detail that may have been lost: it scatters widely, so
+it is averaged farther, and it cannot be below zero.
 """
 
 import copy
@@ -15,7 +19,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet import invalid
 from surenet.devices import own_defaults
 from surenet.noise import Noise
 from surenet.pipeline.apply import Plan, TileFunction
@@ -27,9 +30,13 @@ from surenet.transforms.borders import local_mean
 if TYPE_CHECKING:
     from surenet.pipeline.run import Run
 
-_PROBES = 3
+_PROBES = 3  # Each costs one denoising.
+# In noise deviations. It is larger than SURE's, so that float32 resolves it on a high offset.
 _STEP = 0.1
-_REACH = 4
+# The steps of three-point means that make up blurs of 2 and 4 pixels.
+_NEAR, _FAR = (1, 1, 2), (1, 1, 2, 3, 3)
+_REACH = sum(_FAR)
+_LEAST_COUNTS = 0.05
 _SPIKE = 5.0  # Noise alone passes this many deviations once in two million pixels.
 
 
@@ -89,40 +96,56 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
     """The estimated rms error of ``plan.apply(pixels, noise)``, shaped like ``pixels``."""
     if plan.model is None:
         return torch.zeros_like(pixels).masked_fill(pixels.isnan(), math.nan)
-    plan, pixels = plan.exact(), pixels.double()
-    result = estimate = plan.apply(pixels, noise)
-    if plan.despike:
-        pixels = result.where(spikes_removed(pixels, result, noise), pixels)
-    if (best := least_squares(plan)) is not plan:
-        estimate = best.apply(pixels, noise)
+    plan, pixels = despiked(plan.exact(), pixels, noise)
+    best = least_squares(plan)
+    estimate = best.apply(pixels, noise)
     frame = best.prepare(pixels, noise)[0]
-    valid = torch.ones_like(pixels, dtype=torch.bool) if frame.valid is None else frame.valid
-    variance = noise.variance(estimate.nan_to_num()).clamp(min=0)
+    deviation = _deviation(noise, estimate.nan_to_num())
     # Moving a filled region would turn it into a measurement.
-    gaps = invalid.gaps(pixels)
-    step = _STEP * variance.sqrt() * (1 if gaps is None else ~gaps)
-    slope = torch.zeros_like(pixels)
+    step = _STEP * deviation * (1 if frame.valid is None else frame.valid)
+    slope, kept = torch.zeros_like(pixels), torch.zeros_like(pixels)
     for number in range(_PROBES):
         probe = unit_probe(frame.deviation, pixels.shape, place, number)
-        change = (best.apply(pixels + step * probe, noise) - estimate) / step
-        slope += probe * change.nan_to_num(0, 0, 0) / _PROBES
-    for _ in range(_REACH):
-        slope = local_mean(slope, 2)
-    squared = variance * slope.clamp(min=0.002) + (result - estimate).square()
-    return squared.sqrt().masked_fill(~valid, math.nan)
+        change = ((best.apply(pixels + step * probe, noise) - estimate) / step).nan_to_num(0, 0, 0)
+        slope += probe * change / _PROBES
+        kept += change.square() / _PROBES
+    share = _blurred(kept, _NEAR) + _blurred(slope - kept, _FAR).clamp(min=0)
+    errors = deviation * share.sqrt()
+    if best is not plan:
+        errors = errors.hypot(plan.apply(pixels, noise) - estimate)
+    return errors if frame.valid is None else errors.masked_fill(~frame.valid, math.nan)
+
+
+def _deviation(noise: Noise, level: Tensor) -> Tensor:
+    """The noise's deviation at ``level``. No level is taken as too dark for a stray photon."""
+    wide = level.double()  # Squares may leave the range of float32.
+    variance = noise.variance(wide)
+    gain = noise.variance(wide + 1) - variance  # The variance is linear in the level.
+    return variance.maximum(_LEAST_COUNTS * gain.square()).sqrt().to(level.dtype)
+
+
+def _blurred(x: Tensor, steps: tuple[int, ...]) -> Tensor:
+    for step in steps:
+        x = local_mean(x, 2, 1, step)
+    return x
 
 
 def least_squares(plan: Plan) -> Plan:
     """``plan`` without what is a matter of taste; itself if it has none.
 
-    Only this plan's slopes tell its error. Another's error is that plus the square of their
-    difference.
+    Only this plan's slopes tell its error. Another's squared error is that plus the square of the
+    difference between their results.
     """
-    if plan.strength == plan.chroma == 1 and not plan.despike:
-        return plan
-    return replace(plan, strength=1.0, chroma=1.0, despike=False)
+    return plan if plan.strength == plan.chroma == 1 else replace(plan, strength=1.0, chroma=1.0)
 
 
-def spikes_removed(pixels: Tensor, result: Tensor, noise: Noise) -> Tensor:
-    """Where more was removed than the noise can explain."""
-    return (pixels - result).square() > _SPIKE**2 * noise.variance(pixels.maximum(result))
+def despiked(plan: Plan, pixels: Tensor, noise: Noise) -> tuple[Plan, Tensor]:
+    """The pixels without the spikes that ``plan`` removes, and a plan for what is left to do.
+
+    Spikes are no part of the noise model, which would count their removal as lost detail.
+    """
+    if not plan.despike or plan.strength == 0:
+        return replace(plan, despike=False), pixels
+    result = least_squares(plan).apply(pixels, noise)
+    spikes = (pixels - result).abs() > _SPIKE * _deviation(noise, (pixels + result) / 2)
+    return replace(plan, despike=False), result.where(spikes, pixels)

@@ -8,7 +8,8 @@ from typing import Any
 from surenet.noise import Noise
 from surenet.pipeline.provenance import methods_text
 
-_MOST_CLIPPED = 0.1
+# Beyond this share, the scene itself lies at the limit or past it, where nothing was measured.
+_MOST_CLIPPED = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:
     warnings = []
     if clipped > 0.01 and before > 0:
         warnings.append(
-            f"{clipped:.1%} of the pixels are clipped; they stay too dark or too bright"
+            f"{clipped:.1%} of the pixels are clipped; they stay too dark or too bright, which "
+            "the error figures leave out"
         )
     reason = None
     if before < 0 or not math.isfinite(before_error):
@@ -126,8 +128,8 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:
         before = before if before > 0 else math.nan
     elif clipped > _MOST_CLIPPED and before > 0:
         reason = "too many pixels are clipped"
-    elif before > 0 and not after > error:
-        reason = "it is smaller than its own uncertainty"
+    elif before > 0 and not after > 0:
+        reason = "there are too few pixels to measure it on"
     if reason:
         after = error = math.nan
         warnings.append(f"the remaining error cannot be estimated: {reason}")

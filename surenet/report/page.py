@@ -12,14 +12,19 @@ import torch
 from torch import Tensor
 
 from surenet import io
-from surenet.pipeline import neighbours
 from surenet.pipeline.decide import Decision
+from surenet.pipeline.error_map import pixel_errors
 from surenet.pipeline.planes import Window
+from surenet.pipeline.probes import Place
+from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Run
 from surenet.pipeline.summary import Report
 from surenet.report import diagnostics
+from surenet.report.traces import traces_section
 
 _SIDE = 640
+# A view of a stack needs all the planes that help its own, so a deep one is narrower.
+_STACK_PIXELS, _LEAST_SIDE = 1_000_000, 64
 _MOST_VIEWS = 8
 
 
@@ -33,7 +38,8 @@ def render_page(
         for index, decision in enumerate(run.decisions):
             if (views := views + 1) <= _MOST_VIEWS:
                 title = f"Channel {index + 1}" if len(run.decisions) > 1 else "Result"
-                sections.append(f"<h2>{title}</h2>{_view(decision)}")
+                view = _view(decision, run.options.seed)
+                sections.append(f"<h2>{title}</h2>{view}{traces_section(decision)}")
     if views > _MOST_VIEWS:
         sections.append(f"<p>Only the first {_MOST_VIEWS} of {views} channels are pictured.</p>")
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
@@ -49,13 +55,16 @@ def _summary(image: io.Image, run: Run, report: Report, notes: list[str]) -> str
     layout = f"{image.data.dtype.name} {image.data.shape} {run.planes.axes.letters}"
     rows = {
         "Image": f"{image.name} {layout}",
-        "Noise": str(report.noise),
+        "Noise": provenance(run)["noise"],  # A page is passed on, so it names no map's path.
         "Mean squared error before": error(report.mse_before, report.mse_before_error),
         "Mean squared error after": error(report.mse, report.mse_error),
         "Clipped pixels": f"{report.clipped:.2%}",
     }
+    if report.stack != "off":
+        rows["Planes combined as"] = report.stack
     if image.calibration:
         rows["Calibration"] = json.dumps(image.calibration, ensure_ascii=False)
+    rows["For a methods section"] = report.methods_text
     table = "".join(
         f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in rows.items()
     )
@@ -64,7 +73,7 @@ def _summary(image: io.Image, run: Run, report: Report, notes: list[str]) -> str
 
 
 @torch.no_grad()
-def _view(decision: Decision) -> str:
+def _view(decision: Decision, seed: int) -> str:
     """The pictures and charts for the centre of the middle plane."""
     plan, planes = decision.plan, decision.group.sample.planes
 
@@ -72,10 +81,12 @@ def _view(decision: Decision) -> str:
         start = max(0, (size - length) // 2)
         return slice(start, min(size, start + length))
 
-    depth = centre(planes.depth, neighbours.GROUP if plan.blend else 1)
-    window = Window(planes.runs // 2, depth, *(centre(size, _SIDE) for size in planes.size))
+    side = min(_SIDE, max(_LEAST_SIDE, math.isqrt(_STACK_PIXELS // plan.depth)))
+    depth = centre(planes.depth, plan.depth)
+    window = Window(planes.runs // 2, depth, *(centre(size, side) for size in planes.size))
     noisy, noise = planes.load(window, plan.noise)
     result = plan.apply(noisy, noise)
+    errors = pixel_errors(plan, noisy, noise, Place((seed,), planes.size))
     middle = (centre(len(noisy), 1), slice(None), slice(None), slice(None))
     noisy, result, noise = noisy[middle], result[middle], noise.crop(middle)
     result = torch.where(result.isnan(), noisy, result)
@@ -83,16 +94,21 @@ def _view(decision: Decision) -> str:
     low, high = result.double().nanquantile(torch.tensor([0.001, 0.999]).double()).tolist()
     spread = 3 * removed.double().square().nanmean().sqrt().item()
     low, high = min(low, (low + high) / 2 - spread), max(high, (low + high) / 2 + spread)
+    largest = errors[middle].double().nanquantile(0.995).nan_to_num().item()
     html = (
         '<div class="pictures"><figure><figcaption>Before | after</figcaption><div class="compare">'
         f'<img alt="after" src="{_picture(result, low, high)}">'
         f'<img alt="before" class="before" src="{_picture(noisy, low, high)}"></div>'
         '<input type="range" aria-label="Divider" value="50">'
-        f"<p>Black is {low:.4g}, white is {high:.4g}. Up to {_SIDE} pixels a side, from the centre."
-        "</p></figure><figure><figcaption>Removed</figcaption>"
+        f"<p>Black is {low:.4g}, white is {high:.4g}. Up to {side * (1 + planes.mosaic)} pixels a "
+        "side, from the centre.</p></figure><figure><figcaption>Removed</figcaption>"
         f'<img alt="residual" src="{_picture(removed, -spread, spread)}">'
         f"<p>From {-spread:.3g} to {spread:.3g}. Outlines here mean that detail was lost; stronger "
-        "grain on bright parts is shot noise.</p></figure></div>"
+        "grain on bright parts is shot noise.</p></figure>"
+        "<figure><figcaption>Estimated error</figcaption>"
+        f'<img alt="error map" src="{_picture(errors[middle], 0, largest)}">'
+        f"<p>Each pixel's rms error, from 0 to {largest:.3g}. The truth lies within twice that of "
+        "the result for about 19 pixels in 20.</p></figure></div>"
     )
     if plan.model is None:
         return html
@@ -112,6 +128,7 @@ def _view(decision: Decision) -> str:
 
 
 def _picture(plane: Tensor, low: float, high: float) -> str:
+    plane = torch.pixel_shuffle(plane, 2) if plane.shape[1] == 4 else plane  # A mosaic's cells.
     scaled = ((plane[0].double() - low) / (high - low or 1)).nan_to_num().clamp(0, 1)
     pixels = (255 * scaled).round().to(torch.uint8).permute(1, 2, 0).squeeze(2).numpy().copy()
     return "data:image/png;base64," + base64.b64encode(imagecodecs.png_encode(pixels)).decode()

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import surenet
+from surenet.noise import PoissonGaussian
 
 
 @pytest.mark.parametrize("noise", ["gaussian:sigma=25", "poisson:gain=4", None])
@@ -17,6 +18,53 @@ def test_the_true_error_lies_within_the_error_bar(method, photo, rng, noise):
     assert abs(report.mse - true) < 3 * report.mse_error < true * widest
     assert report.mse_before == pytest.approx(np.mean((noisy - photo) ** 2), rel=0.05)
     assert report.warnings == []
+
+
+@pytest.mark.parametrize(("peak", "read"), [(1, 0), (4, 1.6)])
+def test_the_figure_holds_for_few_photons(photo, rng, peak, read):
+    clean = photo * peak / 255
+    noise = PoissonGaussian(1, 0, read)
+    noisy = rng.normal(rng.poisson(clean), read)
+    result, report = surenet.denoise(noisy, noise=noise, return_report=True)
+    true = np.mean((result - clean) ** 2)
+    assert abs(report.mse - true) < 2 * report.mse_error < true
+
+
+def test_noise_that_is_somewhat_overstated_does_not_ruin_the_figure(photo, rng):
+    noisy = rng.normal(photo, 25)  # SURE alone would be about zero.
+    result, report = surenet.denoise(noisy, sigma=26.5, model="fast", return_report=True)
+    assert report.mse == pytest.approx(np.mean((result - photo) ** 2), rel=0.25)
+
+
+@pytest.mark.parametrize("strength", [0, 0.5, 3])
+def test_the_figure_follows_the_strength(photo, rng, strength):
+    clean = photo[:128, 64:192]
+    options = {"model": "fast", "strength": strength, "return_report": True}
+    result, report = surenet.denoise(rng.normal(clean, 25), **options)
+    assert report.mse == pytest.approx(np.mean((result - clean) ** 2), rel=0.2)
+    assert report.warnings == []
+
+
+def test_removed_spikes_are_error_before_and_not_after(photo, rng):
+    clean = photo[:128, 64:192]
+    noisy = rng.normal(clean, 10)
+    noisy[16::32, 16::32] += 1000
+    options = {"despike": True, "model": "fast", "return_report": True, "error_map": True}
+    result, report = surenet.denoise(noisy, **options)
+    true = np.mean((result - clean) ** 2)
+    assert report.mse_before == pytest.approx(np.mean((noisy - clean) ** 2), rel=0.05)
+    assert report.mse == pytest.approx(true, rel=0.25)
+    assert np.mean(report.error_map**2) == pytest.approx(true, rel=0.25)
+    assert report.warnings == []
+
+
+@pytest.mark.parametrize("stack", ["auto", "off"])
+def test_the_report_says_how_a_stack_was_used(scene, rng, stack):
+    noisy = rng.normal(scene, 25, (8, 64, 64))
+    result, report = surenet.denoise(noisy, model="fast", stack=stack, return_report=True)
+    assert (report.stack == "off") == (stack == "off")
+    assert (f"stack {report.stack}" in str(report)) == (stack != "off")
+    assert report.mse == pytest.approx(np.mean((result - scene) ** 2), rel=0.3)
 
 
 def test_a_fit_to_a_small_image_does_not_flatter_itself(scene, rng):

@@ -18,8 +18,10 @@ from surenet.devices import own_defaults
 from surenet.errors import InputError, SurenetWarning
 from surenet.noise import Poisson
 from surenet.pipeline import cluster
+from surenet.pipeline.error_map import error_run
 from surenet.pipeline.options import PATTERNS, Options
 from surenet.pipeline.planes import Planes
+from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import Report
 from surenet.tiling import Tile
@@ -151,6 +153,8 @@ def process(
     history = f"Denoised by surenet {__version__}, method {reports[0].method}"
     with Batch(outputs.overwrite) as batch, ExitStack() as stack:
         settings: dict[str, Any] = {"like": file, "batch": batch, "history": history}
+        first, *others = map(provenance, runs)
+        settings["provenance"] = first | ({"further_images": others} if others else {})
         sinks = stack.enter_context(_create(outputs.target, dtype=dtype, **settings))
         residuals, errors = (
             stack.enter_context(_create(path, dtype="f4", **settings)) if path else []
@@ -163,14 +167,13 @@ def process(
             with writing(path):
                 batch.scratch(path).write_text(page, encoding="utf-8", errors="backslashreplace")
         for at, (image, run) in enumerate(zip(file.images, runs, strict=True)):
-            results = cluster.cluster_results(run, client) if client else run.results()
+            results = _results(run, client)
             if residuals:
                 results = _saving_residual(image, results, residuals[at])
             run.write(sinks[at], progress, results)
             if errors:
-                from surenet.pipeline.error_map import error_run
-
-                error_run(run).write(errors[at], progress)
+                own = error_run(run)
+                own.write(errors[at], progress, _results(own, client))
     return [
         (image.name, replace(report, warnings=notes + report.warnings))
         for image, report in zip(file.images, reports, strict=True)
@@ -181,6 +184,10 @@ def _run(image: io.Image, axes: str | None, options: Options) -> Run:
     if (mosaic := mosaic_of(image, options.mosaic)) != options.mosaic:
         options = replace(options, mosaic=mosaic)
     return Run(Planes.of(image.data, axes=axes or image.axes, mask=image.mask), options)
+
+
+def _results(run: Run, client: Any) -> Iterable[tuple[Tile, np.ndarray]]:
+    return cluster.cluster_results(run, client) if client else run.results()
 
 
 def _is_for_frames(target: PathLike, like: io.ImageFile) -> bool:

@@ -13,8 +13,37 @@ FILLED_SIDE = 32
 _BRIDGE_STEPS = (1, 2, 4, 8)
 REACH = FILLED_SIDE + sum(_BRIDGE_STEPS)
 
+# The huge numbers that programs write for "no data", often without saying so in the file: powers
+# of ten, and with some rounding the marks of netCDF, of Surfer, and the ends of the types.
+_POWERS = torch.tensor([float(10**power) for power in range(12, 39)], dtype=torch.float64)
+_MARKS = (9.96921e36, 1.70141e38, torch.finfo(torch.float32).max, torch.finfo(torch.float64).max)
+
+
+def fill_values(pixels: Tensor) -> Tensor | None:
+    """Which pixels hold a huge number that stands for "no data"; None if none.
+
+    Size alone does not tell, since an image may have any scale.
+    """
+    size = pixels.detach().abs()
+    huge = size >= 0.99 * _POWERS[0].item()
+    if not huge.any():
+        return None
+    values = size[huge].cpu().double()
+    found = torch.isin(values, torch.cat([_POWERS, _POWERS.float().double()]))
+    for mark in _MARKS:
+        found |= (values / mark - 1).abs() < 1e-3
+    return huge.masked_scatter(huge, found.to(huge.device)) if found.any() else None
+
 
 def filled(pixels: Tensor, side: int = FILLED_SIDE) -> Tensor | None:
+    """Which pixels of (plane, channel, row, column) are padding or fill values; None if none."""
+    squares, marks = _in_flat_squares(pixels, side), fill_values(pixels)
+    if squares is None or marks is None:
+        return marks if squares is None else squares
+    return squares | marks
+
+
+def _in_flat_squares(pixels: Tensor, side: int) -> Tensor | None:
     """Which pixels of (plane, channel, row, column) lie in a square of one value; None if none."""
     rows, columns = (min(side, size) for size in pixels.shape[2:])
     # Every such square holds a whole aligned block of half the side, which is quick to look for.

@@ -1,6 +1,8 @@
 """``denoise_file``: what a file's labels decide, and what appears on disk."""
 
 import errno
+import glob
+import json
 import os
 
 import mrcfile
@@ -8,11 +10,14 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
+import zarr
 from astropy.io import fits
 
 import surenet
 from surenet import InputError, io
 from surenet.cli import main
+from surenet.files import Outputs, process
+from surenet.pipeline.options import Options
 
 QUICK = {"model": "fast", "sigma": 5}
 FLAGS = ["--model", "fast", "--sigma", "5"]
@@ -157,3 +162,84 @@ def test_a_colour_tiff_does_not_become_floats_unasked(rng):
     with pytest.warns(surenet.SurenetWarning, match="--dtype float32"):
         surenet.denoise_file("a.tif", "b.tif", model="fast", sigma=1)
     assert tifffile.imread("b.tif").dtype == np.uint8
+
+
+def stored_provenance(name):
+    if name.endswith(".zarr"):
+        return zarr.open(name).attrs["surenet"]["provenance"]
+    if name.endswith(".fits"):
+        with fits.open(name) as hdus:
+            hdus.verify("exception")
+            return json.loads(hdus[0].header["SURENET"])
+    with PIL.Image.open(name) as picture:
+        text = picture.info.get("surenet") or picture.info.get("comment") or picture.tag_v2[37395]
+    return json.loads(text.splitlines()[-1])
+
+
+@pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")
+@pytest.mark.parametrize("name", ["b.png", "b.jpg", "b.ome.tif", "b.fits", "b.zarr"])
+def test_a_result_says_how_it_was_last_made(rng, name):
+    np.save("a.npy", rng.normal(99, 5, (32, 32)).astype("u1"))
+    surenet.denoise_file("a.npy", name, dtype="u1", **QUICK)
+    surenet.denoise_file(name, name, dtype="u1", overwrite=True, strength=0.5, **QUICK)
+    made = stored_provenance(name)
+    assert (made["options"]["strength"], made["models"][0]["name"]) == (0.5, "fast")
+
+
+def test_the_error_map_is_the_librarys(scene, rng):
+    noisy = rng.normal(scene, 5).astype("i2")
+    tifffile.imwrite("a.tif", noisy)
+    assert main(["denoise", "a.tif", "--error-map", "error.tif", *FLAGS]) == 0
+    _, report = surenet.denoise(noisy, return_report=True, error_map=True, **QUICK)
+    np.testing.assert_array_equal(tifffile.imread("error.tif"), report.error_map, strict=True)
+
+
+@pytest.mark.parametrize("fill", [1e20, -1e30, 9.96921e36, np.finfo("f4").min])
+@pytest.mark.parametrize("noise", [None, "poisson"])
+def test_a_huge_fill_value_is_no_data(scene, rng, fill, noise):
+    noisy = rng.poisson(scene).astype("f4")
+    noisy[:, :5] = np.nan
+    expected = surenet.denoise(noisy, model="fast", noise=noise)
+    noisy[:, :5] = expected[:, :5] = fill
+    np.save("a.npy", noisy)
+    surenet.denoise_file("a.npy", "b.npy", model="fast", noise=noise)
+    np.testing.assert_allclose(np.load("b.npy"), expected, atol=0.01)
+
+
+def test_a_folder_run_converts_what_it_cannot_write_and_names_what_it_skips(rng, capsys):
+    picture = PIL.Image.fromarray(rng.normal(99, 5, (32, 32, 3)).astype("u1"))
+    for name in "a.png", "a.webp", "b.webp", "c.bmp":
+        picture.save(name, lossless=True)
+    for _ in range(2):
+        assert main(["denoise", ".", "--skip-existing", *FLAGS]) == 0
+        assert "c.bmp: skipped" in capsys.readouterr().err
+    assert sorted(glob.glob("*_*")) == ["a_denoised.png", "a_webp_denoised.png", "b_denoised.png"]
+
+
+@pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")
+@pytest.mark.parametrize("workers", [2, 1])
+def test_a_lost_worker_costs_only_time_unless_it_was_the_last(rng, monkeypatch, workers):
+    from distributed import Client, LocalCluster
+
+    noisy = rng.normal(0, 5, (64, 64)).astype("f4")
+    np.save("a.npy", noisy)
+    monkeypatch.setattr("surenet.pipeline.cluster._PATIENCE", 0.2)
+    settings = {"processes": False, "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+
+        def lose_one(done, _):
+            if done == 1:
+                address = next(iter(cluster.scheduler.workers))
+                cluster.sync(cluster.scheduler.remove_worker, address, stimulus_id="lost")
+
+        arguments = "a.npy", Outputs("b.npy"), Options(tile=16, **QUICK), None, lose_one, client
+        if workers == 1:
+            with pytest.raises(InputError, match="workers were lost"):
+                process(*arguments)
+            assert os.listdir() == ["a.npy"]
+        else:
+            process(*arguments)
+            np.testing.assert_allclose(np.load("b.npy"), surenet.denoise(noisy, **QUICK), atol=1e-4)

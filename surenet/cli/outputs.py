@@ -2,10 +2,14 @@
 
 import glob
 import os
+from collections import Counter
 from pathlib import Path
 
 from surenet import io
+from surenet.cli.messages import warn
 from surenet.errors import InputError
+from surenet.io.formats import visible_files, why_unread
+from surenet.io.reader import one_of_each_set
 
 _MARK = "_denoised"
 
@@ -19,18 +23,19 @@ def pair_files(
     """
     beside = output is None
     found = map(Path, inputs) if sequence else [p for n in inputs for p in _expand(n, beside)]
-    sources = list({os.path.abspath(path): path for path in found}.values())
-    if sequence and (output is None or len(sources) > 1):
+    sources = one_of_each_set(list({os.path.abspath(path): path for path in found}.values()))
+    mark = _MARK if beside else ""
+    if sequence:
         sources = [Path(os.path.abspath(p)) if p.name in ("", "..") else p for p in sources]
-    name = (lambda path, mark="": path.name + mark) if sequence else io.output_name
+    names = [path.name + mark for path in sources] if sequence else _result_names(sources, mark)
     if output is None:
-        targets = [path.with_name(name(path, _MARK)) for path in sources]
+        targets = list(map(Path.with_name, sources, names))
     elif not io.names_folder(output) and len(sources) > 1:
         raise InputError(f"{output}: {len(sources)} inputs need a folder as their output")
     elif not io.names_folder(output) or (sequence and len(sources) == 1):
         targets = [Path(output)]
     else:
-        targets = [Path(output) / name(path) for path in sources]
+        targets = [Path(output) / name for name in names]
     pairs = list(zip(sources, targets, strict=True))
     if resuming:  # A pattern now also matches the results of the first run.
         results = {os.path.realpath(t) for s, t in pairs if not _same(s, t)}
@@ -56,6 +61,21 @@ def is_done(source: Path, target: Path) -> bool:
     return target.exists()
 
 
+def _result_names(sources: list[Path], mark: str) -> list[str]:
+    """Where a.heic lies beside a.png, its result is a_heic.png, so that the two do not clash."""
+    counts = Counter((path.parent, io.output_name(path).casefold()) for path in sources)
+    return [
+        io.output_name(path, _own_mark(path) + mark)
+        if counts[path.parent, io.output_name(path).casefold()] > 1
+        else io.output_name(path, mark)
+        for path in sources
+    ]
+
+
+def _own_mark(path: Path) -> str:
+    return "" if io.output_name(path) == path.name else f"_{path.suffix[1:]}"
+
+
 def _same(first: Path, second: Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
@@ -63,14 +83,19 @@ def _same(first: Path, second: Path) -> bool:
 def _expand(name: str, beside: bool) -> list[Path]:
     path = Path(name)
     if path.is_dir() and not io.is_image(path):
-        found = io.find_images(path)
+        listed = visible_files(path)
     elif not path.exists() and glob.has_magic(name):  # Windows' shells leave patterns to us.
-        matches = map(Path, sorted(glob.glob(name, recursive=True)))
-        found = [match for match in matches if io.is_image(match)]
+        listed = list(map(Path, sorted(glob.glob(name, recursive=True))))
     else:
         return [path]
+    for each in listed:
+        if why := why_unread(each):
+            warn(f"skipped, because {why}", each)
+    found = list(filter(io.is_image, listed))
     if beside:  # A second run must not denoise the first one's results.
-        results = {p.with_name(io.output_name(p, _MARK)) for p in found}
+        results = {
+            p.with_name(io.output_name(p, own + _MARK)) for p in found for own in ("", _own_mark(p))
+        }
         found = [p for p in found if p not in results]
     if not found:
         raise InputError(f"{name}: no images found; docs/formats.md lists the formats")

@@ -23,6 +23,8 @@ from surenet.io.raw import RawStore, read_box, stage
 from surenet.io.spill import SPILL
 
 BLOCK = 2880
+MOST_AXES = 999
+COUNTS = re.compile(r"Z?NAXIS\d*|ZTILE\d+|TFIELDS|[PG]COUNT")
 STORED = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 # FITS stores these types as their twins of the other signedness, shifted by BZERO.
 SHIFTED = {"int8": -(2**7), "uint16": 2**15, "uint32": 2**31, "uint64": 2**63}
@@ -38,6 +40,23 @@ VARIANCE_POWERS = [
 ]
 LETTERS = {"STOKES": "C", "RGB": "C", "CHANNEL": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
 THIRD_AXIS = ("CRVAL3", "CDELT3", "CD3_3", "CUNIT3")
+
+
+def _check_counts(path: Path) -> None:
+    """astropy loops over whatever count a header gives, and goes backwards by a negative size."""
+    with path.open("rb") as start:
+        gzipped = start.read(2) == b"\x1f\x8b"
+    with (gzip.open if gzipped else open)(path, "rb") as stream:
+        while stream.read(8) in (b"SIMPLE  ", b"XTENSION"):
+            stream.seek(-8, io.SEEK_CUR)
+            header = fits.Header.fromfile(stream)
+            for card in header.cards:
+                most = MOST_AXES if card.keyword in ("NAXIS", "ZNAXIS", "TFIELDS") else math.inf
+                if COUNTS.fullmatch(card.keyword) and not (
+                    isinstance(card.value, int) and 0 <= card.value <= most
+                ):
+                    raise InputError(f"a header declares {card.keyword} = {card.value}; {DAMAGED}")
+            stream.seek(header.data_size_padded, io.SEEK_CUR)
 
 
 def _open(path: Path) -> fits.HDUList:
@@ -103,6 +122,7 @@ class FitsArray(LazyArray):
 
 
 def read(path: Path) -> ImageFile:
+    _check_counts(path)
     with _open(path) as hdus:
         planes = {
             index: hdu
@@ -146,6 +166,7 @@ def read(path: Path) -> ImageFile:
 
 def read_variance(path: Path) -> np.ndarray | None:
     """The variance that the file's error plane gives. None if the file is itself just a map."""
+    _check_counts(path)
     with _open(path) as hdus:
         planes = {index: hdu for index, hdu in enumerate(hdus) if hdu.is_image and hdu.shape}
         for words, power in VARIANCE_POWERS:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import mimetypes
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,14 +27,20 @@ class Format:
     - ``read(path) -> ImageFile``;
     - ``create(path, request)``, a context manager that refuses on entry what it cannot hold,
       yields a ``Store`` for each image, and completes the file on a clean exit.
+
+    A format that is only read has no ``create`` and no ``dtypes``.
     """
 
     name: str
     suffixes: tuple[str, ...]
-    dtypes: tuple[str, ...]
+    dtypes: tuple[str, ...] = ()
     several_images: bool = False
     library: str | None = None
-    """What the extra of the same name as the module installs."""
+    """What the extra that is named like the format, in lower case, installs."""
+    becomes: str | None = None
+    """The suffix that the result of a format that is only read gets by default."""
+    code: str | None = None
+    """The module, if it is not named like the format."""
 
     def module(self, path: Path) -> ModuleType:
         """Import the format's code, and with it the format's library."""
@@ -43,9 +50,13 @@ class Format:
                 f"{path}: {self.name} files need {self.library}; "
                 f'run pip install ".[{name}]" in a clone of surenet'
             )
-        return importlib.import_module(f"surenet.io.{name}")
+        return importlib.import_module(f"surenet.io.{self.code or name}")
 
 
+_CAMERA_RAW = (
+    ".cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .3fr .fff .iiq .erf "
+    ".kdc .dcr .mef .mos .mrw"
+)
 FORMATS = (
     Format("PNG", (".png",), ("uint8", "uint16")),
     Format("JPEG", (".jpg", ".jpeg"), ("uint8",)),
@@ -66,23 +77,47 @@ FORMATS = (
         library="mrcfile",
     ),
     Format("Zarr", (".zarr", ".ome.zarr"), NUMBERS, several_images=True, library="zarr"),
+    Format("raw", (".dng",), ("uint16",), library="rawpy", code="camera"),
+    Format("raw", tuple(_CAMERA_RAW.split()), library="rawpy", becomes=".dng", code="camera"),
+    Format("TIFF", (".companion.ome",), becomes=".ome.tif"),
+    Format("CZI", (".czi",), library="pylibCZIrw", becomes=".ome.tif"),
+    Format("ND2", (".nd2",), library="nd2", becomes=".ome.tif"),
+    Format("LIF", (".lif",), library="liffile", becomes=".ome.tif"),
+    Format("LSM", (".lsm",), becomes=".ome.tif"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf"), library="h5py", becomes=".ome.tif"),
+    Format("HEIC", (".heic", ".heif", ".hif"), library="pi_heif", becomes=".png"),
+    Format("AVIF", (".avif",), becomes=".png"),
+    Format("WebP", (".webp",), becomes=".png"),
+    Format("JPEG XL", (".jxl",), becomes=".png", code="jxl"),
 )
 
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 
-_CAMERA_RAW = ".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .rw2 .sr2 .srw .x3f"
-_CONVERSIONS = {
-    **dict.fromkeys(
-        _CAMERA_RAW.split(),
-        "camera raw files are not read; develop it to a 16-bit TIFF without noise reduction, "
-        "in darktable or with dcraw_emu -4 -T",
+_REMEDIES = {
+    "convert it with Bio-Formats: bfconvert INPUT OUTPUT.ome.tif": (
+        ".oib .oif .oir .vsi .ims .zvi .lof .xlef .ics .dv .stk .dm3 .dm4 .svs .ndpi .scn .mrxs "
+        ".dcm .nii .nii.gz .nrrd .sif .spe"
     ),
-    **{
-        suffix: f"{suffix[1:].upper()} files are not read; convert it to OME-TIFF with "
-        "Bio-Formats: bfconvert INPUT OUTPUT.ome.tif"
-        for suffix in (".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".lsm")
-    },
+    "save it as FITS, in Siril or PixInsight": ".xisf .ser",
+    "develop it to a 16-bit TIFF without noise reduction": ".x3f .gpr .raw",
+    "save its frames for --sequence: ffmpeg -i INPUT FOLDER/%05d.png": ".avi .mp4 .mov .mkv",
+    "convert it with ImageMagick: magick INPUT OUTPUT.tif": (
+        ".bmp .gif .psd .xcf .exr .hdr .jp2 .j2k .jxr .tga .pgm .ppm .pnm .pfm .dpx .qoi"
+    ),
 }
+
+
+def why_unread(path: PathLike) -> str | None:
+    """For a picture in a format that is not read: that, and how to convert it."""
+    name = Path(path).name.lower()
+    if _lookup(path):
+        return None
+    for remedy, suffixes in _REMEDIES.items():
+        if name.endswith(tuple(suffixes.split())):
+            return f"its format is not read; {remedy}"
+    if (mimetypes.guess_type(name)[0] or "").startswith("image/"):
+        return "its format is not read; save it as a TIFF or a PNG"
+    return None
 
 
 def split_suffix(path: PathLike) -> tuple[str, str]:
@@ -101,9 +136,9 @@ def format_of(path: PathLike) -> Format:
     """The format that a path's suffix names, or an InputError."""
     if format := _lookup(path):
         return format
-    usual = ", ".join(format.suffixes[0] for format in FORMATS)
+    usual = ", ".join(format.suffixes[0] for format in FORMATS if format.dtypes)
     unknown = f"the suffix names no known format; use one of {usual}"
-    raise InputError(f"{path}: {_CONVERSIONS.get(Path(path).suffix.lower(), unknown)}")
+    raise InputError(f"{path}: {(os.path.exists(path) and why_unread(path)) or unknown}")
 
 
 def can_store(path: PathLike, dtype: DTypeLike) -> bool:
@@ -113,8 +148,9 @@ def can_store(path: PathLike, dtype: DTypeLike) -> bool:
 
 
 def output_name(path: PathLike, mark: str = "") -> str:
-    """The name for a file's result, with ``mark`` before the suffix."""
-    return mark.join(split_suffix(path))
+    """The name for a file's result, with ``mark`` before a suffix that can be written."""
+    (stem, suffix), format = split_suffix(path), _lookup(path)
+    return stem + mark + ((format and format.becomes) or suffix)
 
 
 def names_folder(output: PathLike) -> bool:
@@ -134,10 +170,14 @@ def is_image(path: PathLike) -> bool:
     return Path(path).is_dir() if format.name == "Zarr" else Path(path).is_file()
 
 
-def find_images(folder: PathLike) -> list[Path]:
-    """The images directly in a folder, sorted, without hidden files."""
+def visible_files(folder: PathLike) -> list[Path]:
+    """What lies directly in a folder, sorted, without hidden files."""
     try:
-        paths = sorted(Path(folder).iterdir())
+        return sorted(path for path in Path(folder).iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; give a folder of images") from error
-    return [path for path in paths if not path.name.startswith(".") and is_image(path)]
+
+
+def find_images(folder: PathLike) -> list[Path]:
+    """The images directly in a folder, sorted, without hidden files."""
+    return list(filter(is_image, visible_files(folder)))

@@ -17,6 +17,7 @@ class Image:
     ``mask`` has the data's shape and is True where a pixel must stay unchanged.
     ``nodata`` is the value by which the file marks those pixels, if it has one.
     ``mosaic`` gives the colour filters of a sensor's first cell, row by row, such as "RGGB".
+    ``levels`` has, for each lower level of a pyramid, the lengths of its axes by letter.
 
     Keys of ``calibration`` that mean the same in every format: ``spacing``, ``units`` and
     ``origin`` (each by axis letter), ``frame_interval`` (in ``units["T"]``), ``channel_names``
@@ -30,14 +31,16 @@ class Image:
     mask: np.ndarray | LazyArray | None = None
     nodata: float | None = None
     mosaic: str | None = None
+    levels: list[dict[str, int]] = field(default_factory=list)
 
 
 @dataclass
 class ImageFile:
     """The images of a file, and what a writer needs to carry its metadata over.
 
-    ``exif``, ``icc`` and ``xmp`` can move between formats. ``native`` is understood only by the
-    writer of the same format, and ``native_names`` says in words what any other writer loses.
+    ``exif``, ``icc``, ``xmp`` and ``cicp`` (a colour space, as PNG codes it) can move between
+    formats. ``native`` is understood only by the writer of the same format, and
+    ``native_names`` says in words what any other writer loses.
     """
 
     path: Path
@@ -47,6 +50,7 @@ class ImageFile:
     exif: bytes | None = field(default=None, repr=False)
     icc: bytes | None = field(default=None, repr=False)
     xmp: bytes | None = field(default=None, repr=False)
+    cicp: bytes | None = field(default=None, repr=False)
     native: Any = field(default=None, repr=False)
     native_names: list[str] = field(default_factory=list, repr=False)
 
@@ -75,7 +79,8 @@ class Request:
 
     def drop_all_but(self, *kept: str) -> None:
         """Name as dropped the calibration keys, and the other fields, that are not in ``kept``."""
-        for key, name in (("exif", "EXIF"), ("icc", "ICC profile"), ("xmp", "XMP")):
+        portable = {"exif": "EXIF", "icc": "ICC profile", "xmp": "XMP", "cicp": "colour space"}
+        for key, name in portable.items():
             if getattr(self.like, key) and key not in kept:
                 self.dropped.append(name)
         for image in self.like.images:
@@ -87,6 +92,8 @@ class Request:
             for key, name in (("mosaic", "Bayer pattern"), ("nodata", "no-data value")):
                 if getattr(image, key) is not None and key not in kept:
                     self.dropped.append(name)
+            if image.levels and "levels" not in kept:
+                self.dropped.append("lower resolution levels")
             if "axes" not in kept and image.axes not in (None, "X", "YX"):
                 self.dropped.append(f"axis names ({image.axes})")
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +14,33 @@ from PIL.JpegImagePlugin import JpegImageFile
 from surenet.errors import InputError
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import Image, ImageFile, Request, Store
+from surenet.io.photo import EXIF_PREFIX
 from surenet.io.picture import canvas
 
 QUALITY = 97
 MAX_SIDE = 65500
 MAX_SEGMENT = 65533
 PIXELS_PER_BYTE = 8 * 64  # A block of 8 x 8 pixels takes at least one bit.
-EXIF_PREFIX = b"Exif\0\0"
 XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 # Segments that Pillow writes afresh, and the index of further pictures, which are not copied.
 NOT_COPIED = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", EXIF_PREFIX, XMP_PREFIX, b"MPF\0")
+EARLIER = b'"software": "surenet"'
 NAMES = {"COM": "JPEG comment", "APP13": "IPTC"}
-COMMENT = 0xFE
+COMMENT, END = 0xFE, b"\xff\xd9"
+
+
+@dataclass
+class Native:
+    """The segments to copy, and what follows the picture, such as a motion photo's video."""
+
+    segments: list[tuple[int, bytes]] = field(default_factory=list)
+    trailer: bytes = b""
 
 
 def read(path: Path) -> ImageFile:
     # PIL.Image.open would refuse large photographs by a limit of its own.
     with JpegImageFile(path) as source:
+        pixels_start = source.fp.tell()  # type: ignore[union-attr]
         shape = source.height, source.width, len(source.getbands())
         room = path.stat().st_size * PIXELS_PER_BYTE * shape[2]
         check_declared(shape, np.dtype(np.uint8), room=room, limit=MAX_WHOLE_BYTES)
@@ -46,14 +57,20 @@ def read(path: Path) -> ImageFile:
         exif=info.get("exif", b"").removeprefix(EXIF_PREFIX) or None,
         icc=info.get("icc_profile"),
         xmp=info.get("xmp"),
-        native=[],
+        native=Native(),
     )
     if "mp" in info:
-        file.warnings.append("only the main picture is read; previews and gain maps are left out")
+        file.warnings.append(
+            "only the main picture is read; previews, gain maps and any video are left out"
+        )
+    elif (trailer := path.read_bytes()[pixels_start:].partition(END)[2]).strip(b"\0\xff"):
+        # Phones count its offsets from the end of the file, so they stay right.
+        file.native.trailer = trailer
+        file.native_names.append("data after the picture, such as a video")
     for name, body in segments:
         if not body.startswith(NOT_COPIED):
             marker = COMMENT if name == "COM" else 0xE0 + int(name.removeprefix("APP"))
-            file.native.append((marker, body))
+            file.native.segments.append((marker, body))
             file.native_names.append(NAMES.get(name, f"JPEG segment {name}"))
     if source.mode == "CMYK":
         file.native_names.append("the channels' meaning as CMYK")
@@ -75,7 +92,9 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
     if max(image.calibration.get("dpi", [np.inf])) < 2**16:
         options["dpi"] = tuple(image.calibration["dpi"])
     request.drop_all_but("axes", "icc", *options)
-    segments = list(request.native or [])
+    native = request.native or Native()
+    # A reader may show only one comment, so the record of an earlier run gives way to the new.
+    segments = [s for s in native.segments if not (request.provenance and EARLIER in s[1])]
     if request.record:
         segments.insert(0, (COMMENT, request.record.encode()[:MAX_SEGMENT]))
     options["extra"] = b"".join(
@@ -88,4 +107,4 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
     # Through a buffer, so that a short write to a full disk is noticed.
     buffer = io.BytesIO()
     encoded.save(buffer, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue() + native.trailer)

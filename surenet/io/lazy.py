@@ -59,21 +59,6 @@ class Matches(LazyArray):
         return self.source[box] == self.value
 
 
-def usable_nodata(value: Any, dtype: np.dtype) -> float | None:
-    """A file's mark for missing data, as a value of ``dtype``.
-
-    None if no pixel can have it, or if it is not finite and so needs no mask.
-    """
-    if value is None or not math.isfinite(value):
-        return None
-    if dtype.kind == "f":
-        # Written in decimal, the type's extremes often lie a little beyond it.
-        top = float(np.finfo(dtype).max)
-        return float(dtype.type(np.clip(value, -top, top))) if abs(value) < 1.001 * top else None
-    limits = np.iinfo(dtype)
-    return int(value) if value == int(value) and limits.min <= int(value) <= limits.max else None
-
-
 def file_stamp(path: Path) -> tuple[int, int, int]:
     """What tells a file from an earlier one of the same name, for use in the key of a cache."""
     status = path.stat()

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from surenet.errors import InputError
-from surenet.io import units
+from surenet.io import pyramid, units
 from surenet.io.image import Image
 from surenet.io.picture import picture_axes
 
 ORDER = "TCZYX"
-KEPT = ("spacing", "units", "origin", "frame_interval", "channel_names")
+KEPT = ("spacing", "units", "origin", "frame_interval", "channel_names", "levels")
+COLOURS = [("red", "FF0000"), ("green", "00FF00"), ("blue", "0000FF")]
 COLLECTION: dict[str, Any] = {"ome": {"version": "0.5", "bioformats2raw.layout": 3}}
 LETTERS = {letter.lower(): letter for letter in "TCZYXSQI"} | {"time": "T", "channel": "C"}
 
@@ -22,29 +23,23 @@ def letters(names: Sequence[str | None] | None) -> str | None:
     return "".join(found) if found and all(found) else None
 
 
-def multiscale(attributes: dict[str, Any]) -> dict[str, Any] | None:
-    """The description of the group's pyramid, if it has one."""
-    return next(iter(attributes.get("ome", attributes).get("multiscales", ())), None)
+def multiscales(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    """The descriptions of a group's pyramids."""
+    return attributes.get("ome", attributes).get("multiscales", [])
 
 
-def level_paths(attributes: dict[str, Any]) -> list[str]:
-    """The arrays of all the group's pyramids, starting with the image at full resolution."""
-    pyramids = attributes.get("ome", attributes)["multiscales"]
-    return list(dict.fromkeys(level["path"] for each in pyramids for level in each["datasets"]))
+def is_labels(attributes: dict[str, Any]) -> bool:
+    """Whether a group's values are the numbers of objects."""
+    return "image-label" in attributes.get("ome", attributes)
 
 
-def top_level_only(attributes: dict[str, Any]) -> dict[str, Any]:
-    pyramids = attributes.get("ome", attributes)["multiscales"]
-    del pyramids[1:], pyramids[0]["datasets"][1:]
-    return attributes
-
-
-def describe(attributes: dict[str, Any], ndim: int) -> tuple[str | None, dict[str, Any]]:
-    """The axes and calibration of a pyramid's first level."""
-    pyramid = multiscale(attributes) or {}
+def describe(
+    attributes: dict[str, Any], levels: dict[str, Any], ndim: int
+) -> tuple[str | None, dict[str, Any]]:
+    """The axes and calibration of the first level of one of a group's ``multiscales``."""
     listed = [
         axis if isinstance(axis, dict) else {"name": axis}
-        for axis in pyramid.get("axes", ORDER[-ndim:])
+        for axis in levels.get("axes", ORDER[-ndim:])
     ]
     axes = letters(
         [axis["name"] if letters([axis["name"]]) else axis.get("type") for axis in listed]
@@ -54,7 +49,7 @@ def describe(attributes: dict[str, Any], ndim: int) -> tuple[str | None, dict[st
     scale, shift = np.ones(ndim), np.zeros(ndim)
     steps = [
         step
-        for owner in (pyramid["datasets"][0], pyramid)
+        for owner in (levels["datasets"][0], levels)
         for step in owner.get("coordinateTransformations", ())
     ]
     for step in steps:
@@ -77,19 +72,23 @@ def describe(attributes: dict[str, Any], ndim: int) -> tuple[str | None, dict[st
 
 
 def arrange(image: Image) -> tuple[str, list[int]]:
-    """The image's axes as OME-Zarr names and orders them, and the transposition that does it."""
-    axes = (picture_axes(image) or "").translate(str.maketrans("SQI", "CZZ"))
-    if not axes.endswith(("YX", "YXC")) or len(set(axes) & set(ORDER)) != len(axes):
+    """The image's axes as OME-Zarr names and orders them, and the transposition that does it.
+
+    Colour is the axis C. If there are channels too, it follows them as S, to be merged with them.
+    """
+    given = picture_axes(image) or ""
+    axes = given.translate(str.maketrans("QIS", "ZZS" if "C" in given else "ZZC"))
+    if not {"Y", "X"} <= set(axes) or len(set(axes) & set("TCSZYX")) != len(axes):
         raise InputError(
             f"OME-Zarr holds only axes among {ORDER}, not {image.axes or 'unnamed ones'}; "
             "write a plain .zarr, or give --axes"
         )
-    order = sorted(range(len(axes)), key=lambda at: ORDER.index(axes[at]))
+    order = sorted(range(len(axes)), key=lambda at: "TCSZYX".index(axes[at]))
     return "".join(axes[at] for at in order), order
 
 
-def attributes(image: Image, axes: str) -> dict[str, Any]:
-    """Describe a pyramid whose only level is the array "0"."""
+def attributes(image: Image, axes: str, shapes: list[tuple[int, ...]]) -> dict[str, Any]:
+    """Describe a pyramid whose levels, of these shapes, are the arrays "0", "1" and so on."""
     calibration = image.calibration
     listed = []
     for letter in axes:
@@ -98,20 +97,39 @@ def attributes(image: Image, axes: str) -> dict[str, Any]:
             axis["unit"] = units.NAMES.get(unit, unit)
         listed.append(axis)
     sizes = calibration.get("spacing", {}) | {"T": calibration.get("frame_interval", 1.0)}
-    steps = [{"type": "scale", "scale": [sizes.get(letter, 1.0) for letter in axes]}]
-    if origin := calibration.get("origin"):
-        shift = [origin.get(letter, 0.0) for letter in axes]
-        steps.append({"type": "translation", "translation": shift})
-    level = {"path": "0", "coordinateTransformations": steps}
+    scale = np.array([sizes.get(letter, 1.0) for letter in axes], float)
+    shift = np.array([calibration.get("origin", {}).get(letter, 0.0) for letter in axes], float)
+    datasets = []
+    for level, shape in enumerate(shapes):
+        grown = scale * list(map(pyramid.step, shapes[max(0, level - 1)], shape))
+        # A mean of pixels lies at their centre, and not at the first one's.
+        scale, shift = grown, shift + (grown - scale) / 2
+        steps = [{"type": "scale", "scale": scale.tolist()}]
+        if shift.any():
+            steps.append({"type": "translation", "translation": shift.tolist()})
+        datasets.append({"path": str(level), "coordinateTransformations": steps})
     ome: dict[str, Any] = {
         "version": "0.5",
-        "multiscales": [{"name": image.name, "axes": listed, "datasets": [level]}],
+        "multiscales": [{"name": image.name, "axes": listed, "datasets": datasets}],
     }
-    if names := calibration.get("channel_names"):
-        dtype = image.data.dtype
-        low, high = (0, 1) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        window = {"min": low, "max": high, "start": low, "end": high}
-        ome["omero"] = {
-            "channels": [{"label": name, "color": "FFFFFF", "window": window} for name in names]
-        }
+    if channels := _channels(image):
+        ome["omero"] = {"channels": channels}
     return {"ome": ome}
+
+
+def _channels(image: Image) -> list[dict[str, Any]]:
+    """How to show each index of the axis C. Empty if the image's names do not match them."""
+    lengths = dict(zip(picture_axes(image) or "", image.data.shape, strict=False))
+    count, samples = lengths.get("C", 1), lengths.get("S", 1)
+    names = image.calibration.get("channel_names", [])
+    if len(names) != count or samples > 4:
+        return []
+    dtype = image.data.dtype
+    low, high = (0, 1) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    window = {"min": low, "max": high, "start": low, "end": high}
+    parts = [*(COLOURS if samples > 2 else [("", "FFFFFF")]), ("alpha", "FFFFFF")][:samples]
+    return [
+        {"label": f"{name} {part}".strip(), "color": colour, "window": window}
+        for name in names
+        for part, colour in parts
+    ]

@@ -121,9 +121,7 @@ def _is_key(data: np.ndarray, key: np.ndarray) -> np.ndarray:
 def create(path: Path, request: Request) -> Iterator[list[Store]]:
     (image,), (dtype,) = request.like.images, request.dtypes
     store, picture = canvas(image, dtype, "PNG", {"S": (2, 3, 4)})
-    request.drop_all_but("axes", "exif", "icc", "xmp", "dpi")
-    if (image.data.dtype, dtype) == (np.uint8, np.uint16):
-        request.warnings.append("8-bit values are not rescaled, so the 16-bit PNG will look dark")
+    request.drop_all_but("axes", "exif", "icc", "xmp", "cicp", "dpi")
     yield [store]
 
     chunks = _portable_chunks(request)
@@ -148,6 +146,8 @@ def _portable_chunks(request: Request) -> list[Chunk]:
     like, chunks = request.like, []
     if like.icc:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(like.icc)))
+    if like.cicp:
+        chunks.append((b"cICP", like.cicp))
     if like.exif:
         chunks.append((b"eXIf", like.exif))
     if like.xmp:

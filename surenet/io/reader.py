@@ -1,12 +1,14 @@
 """Reading a file of any format."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
-from surenet.io.formats import PathLike, format_of, is_image
+from surenet.io.formats import PathLike, format_of, is_image, split_suffix
 from surenet.io.image import ImageFile
 from surenet.io.lazy import LazyArray, Matches, are_large
 
@@ -33,7 +35,24 @@ def read(path: PathLike) -> ImageFile:
                     image.data = image.data[...]
                 if isinstance(image.mask, Matches):
                     image.mask = image.data == image.mask.value
+                elif isinstance(image.mask, LazyArray):
+                    image.mask = image.mask[...]
     return file
+
+
+def one_of_each_set(paths: list[Path]) -> list[Path]:
+    """``paths`` without the further files of any OME-TIFF set, because one gives it all."""
+    kept, covered = [], set[str]()
+    for path in sorted(paths, key=lambda path: path.suffix.lower() != ".ome"):  # Companions first.
+        if os.path.abspath(path) not in covered:
+            kept.append(path)
+            if len(paths) > 1 and ".ome" in split_suffix(path)[1].lower() and path.is_file():
+                from surenet.io.tiff import sets
+
+                # A fault in the file is reported when its turn comes.
+                with suppress(InputError), reading(path, "TIFF"), quiet():
+                    covered.update(map(os.path.abspath, sets.members(path)))
+    return kept
 
 
 def read_variance(path: PathLike) -> np.ndarray | LazyArray:

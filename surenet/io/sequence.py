@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from surenet.atomic import Batch, writing
 from surenet.errors import InputError
 from surenet.io.boxes import Box, box_shape, cover
-from surenet.io.formats import PathLike, find_images, output_name
+from surenet.io.formats import PathLike, find_images, output_name, visible_files, why_unread
 from surenet.io.image import Image, ImageFile, Request
 from surenet.io.lazy import LazyArray, are_large, file_stamp
 from surenet.io.picture import picture_axes
@@ -68,6 +68,9 @@ def read_sequence(folder: PathLike) -> ImageFile:
         raise InputError(f"{folder}: no frames found; docs/formats.md lists the formats")
     movie = read(paths[0])
     first, masked = movie.images[0], False
+    for path in visible_files(folder):
+        if why := why_unread(path):
+            movie.warnings.append(f"{path.name} is skipped, because {why}")
     for path in paths:
         frame = read(path)
         image, *others = frame.images

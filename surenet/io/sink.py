@@ -11,6 +11,7 @@ from surenet.atomic import writing
 from surenet.errors import InputError
 from surenet.io.boxes import as_box, box_shape, cover
 from surenet.io.image import Image, Store
+from surenet.io.nodata import mark_missing, usable_nodata
 
 # Denoising overshoots at saturated edges. Up to this share of the type's range, that is expected.
 OVERSHOOT = 0.25
@@ -25,11 +26,13 @@ class Sink:
         self.missing = math.prod(self.shape)
         self.limited = 0
         """How many values lay outside the type's range by more than the expected overshoot."""
+        self.peak = -math.inf
+        """The largest value that was rounded to an integer."""
         self._path = path
         self._like = like
         self._store = store
         self._lock = threading.Lock()
-        if like.nodata is not None and not _holds(dtype, like.nodata):
+        if like.nodata is not None and usable_nodata(like.nodata, dtype) is None:
             raise InputError(
                 f"{path}: {dtype} cannot hold the no-data value {like.nodata:g}; "
                 "choose another --dtype"
@@ -49,7 +52,7 @@ class Sink:
             for part in cover(block.shape):
                 stored[part] = self._in_range(block[part])
             if self._like.nodata is not None and self._like.mask is not None:
-                _mark_missing(stored, block, self._like.mask[box], self._like.nodata)
+                mark_missing(stored, block, self._like.mask[box], self._like.nodata)
             with writing(self._path):
                 self._store[box] = stored
             self.missing -= block.size
@@ -76,30 +79,8 @@ class Sink:
                     "use --dtype float32, in a format such as TIFF"
                 )
             values = np.rint(values, dtype=np.float64)
+            self.peak = max(self.peak, values.max())
             if float(high) > high:  # The top of a 64-bit type rounds up, and would wrap.
                 high = math.nextafter(high, 0)
         self.limited += int(((values < low - self._slack) | (values > high + self._slack)).sum())
         return np.clip(values, low, high)
-
-
-def _holds(dtype: np.dtype, value: float) -> bool:
-    if dtype.kind == "f":
-        return abs(value) <= float(np.finfo(dtype).max)
-    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
-
-
-def _mark_missing(stored: np.ndarray, exact: np.ndarray, mask: np.ndarray, nodata: float) -> None:
-    """Give the no-data value to the masked pixels, and to no others.
-
-    A valid pixel that lands on it takes the next value of the type, towards its exact result.
-    """
-    mark = stored.dtype.type(nodata)
-    clash = (stored == mark) & ~mask
-    if stored.dtype.kind == "f":
-        limits: Any = np.finfo(stored.dtype)
-        below, above = np.nextafter(mark, limits.min), np.nextafter(mark, limits.max)
-    else:
-        limits = np.iinfo(stored.dtype)
-        below, above = max(int(mark) - 1, limits.min), min(int(mark) + 1, limits.max)
-    rises = ((exact >= mark) & (above != mark)) | (below == mark)
-    stored[clash & rises], stored[clash & ~rises], stored[mask] = above, below, mark

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import warnings
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from surenet.io.lazy import LazyArray
 from surenet.io.sink import Sink
 
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+MOST_LIMITED = 0.1
 
 
 @contextmanager
@@ -43,6 +45,8 @@ def create(
     """
     path = Path(path)
     format = format_of(path)
+    if not format.dtypes:
+        raise InputError(f"{path}: this format is only read; write a {format.becomes} file")
     module = format.module(path)
     same = like.format == format.name
     request = Request(
@@ -61,6 +65,7 @@ def create(
         batch = batch or stack.enter_context(Batch(overwrite))
         check_output(path, request.dtypes, batch.overwrite)
         check_free(path, batch.overwrite)
+        _check_widening(path, format, request)
         with ExitStack() as unfinished:
             with naming(path), writing(path):
                 stores = unfinished.enter_context(module.create(batch.scratch(path), request))
@@ -71,6 +76,7 @@ def create(
             yield sinks
             for sink in sinks:
                 sink.check_full()
+            _check_brightness(path, format, like, sinks)
             with naming(path), writing(path):
                 unfinished.close()
         # Another program may have put a folder of its own there during the work.
@@ -119,6 +125,30 @@ def warn_of(path: Path, request: Request, sinks: list[Sink]) -> None:
         warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=4)
 
 
+def _check_widening(path: Path, format: Format, request: Request) -> None:
+    """Values are never rescaled, and a viewer takes the top of a picture's type for white."""
+    if format.name == "PNG" or request.like.format == "JPEG":
+        for image, dtype in zip(request.like.images, request.dtypes, strict=True):
+            if (image.data.dtype, dtype) == (np.uint8, np.uint16):
+                raise InputError(
+                    f"{path}: 8-bit values would look black in 16 bits; "
+                    "leave out --dtype, or write a .tif with --dtype float32"
+                )
+
+
+def _check_brightness(path: Path, format: Format, like: ImageFile, sinks: list[Sink]) -> None:
+    """Refuse a picture that its narrow type has turned white or black."""
+    if format.name not in ("PNG", "JPEG"):
+        return
+    (sink,), (image,) = sinks, like.images
+    black = image.data.dtype.kind == "f" and sink.peak == 1  # Floats that run from 0 to 1.
+    if black or sink.limited > MOST_LIMITED * math.prod(sink.shape):
+        raise InputError(
+            f"{path}: the values do not fit {sink.dtype}, so the picture would be "
+            f"{'black' if black else 'burnt out'}; write a .tif without --dtype"
+        )
+
+
 def _check_fits(format: Format, dtypes: list[np.dtype], suffix: str) -> None:
     if len(dtypes) > 1 and not format.several_images:
         raise InputError(f"{format.name} holds one image, not {len(dtypes)}; write a .tif")
@@ -145,7 +175,7 @@ def _check_target(path: Path, format: Format, overwrite: bool) -> None:
 
 
 def _remarks(request: Request, sinks: list[Sink]) -> Iterator[str]:
-    yield from request.warnings
+    yield from dict.fromkeys(request.warnings)
     if request.dropped:
         yield f"not carried over: {', '.join(dict.fromkeys(request.dropped))}"
     for sink in sinks:

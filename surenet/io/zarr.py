@@ -3,10 +3,11 @@
 The output is a copy of the source's folder in which the images are new arrays.
 """
 
-import copy
+import base64
 import json
 import math
 import shutil
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,26 +18,28 @@ import numpy as np
 import zarr
 
 from surenet.errors import InputError
-from surenet.io import ngff
+from surenet.io import ngff, pyramid
 from surenet.io.boxes import Box, cover
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared, quiet
 from surenet.io.formats import split_suffix
 from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.lazy import LAZY_BYTES, LazyArray
+from surenet.io.nodata import stated_nodata, usable_nodata
 from surenet.io.raw import stage
+from surenet.io.views import Merged, Reordered
 
 # Every block that touches a chunk rewrites all of it, so larger chunks are collected first.
 DIRECT_CHUNK_BYTES = 2**23
 NEW_CHUNK_SIDE = 512
+FILL = "_FillValue"
 
 
 @dataclass
 class Native:
-    """Paths within the folder: of the images, of their pyramids' groups, and of lower levels."""
+    """For each image, the paths within the folder of its array and of its lower levels."""
 
-    arrays: list[str] = field(default_factory=list)
-    pyramids: list[str] = field(default_factory=list)
-    levels: list[str] = field(default_factory=list)
+    levels: list[list[str]] = field(default_factory=list)
+    is_ome: bool = False
 
 
 class ZarrArray(LazyArray):
@@ -48,23 +51,29 @@ class ZarrArray(LazyArray):
         return np.asarray(self.array[box])
 
 
-class Reordered:
-    """A store whose axis ``i`` is axis ``order[i]`` of the blocks that it is given."""
-
-    def __init__(self, store: Store, order: list[int]) -> None:
-        self.store, self.order = store, order
-
-    def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        self.store[tuple(box[axis] for axis in self.order)] = block.transpose(self.order)
-
-
 def _walk(node: Any) -> Iterator[Any]:
-    """Yield the arrays and the pyramids. Labels lie inside a pyramid, and so are passed over."""
-    if isinstance(node, zarr.Array) or ngff.multiscale(node.attrs.asdict()):
+    """Yield the arrays and the groups with pyramids, but nothing inside those."""
+    if isinstance(node, zarr.Array) or ngff.multiscales(node.attrs.asdict()):
         yield node
     else:
         for _, child in sorted(node.members(), key=lambda item: (len(item[0]), item[0])):
             yield from _walk(child)
+
+
+def _choose(nodes: list[Any]) -> list[Any]:
+    """The pyramids, or else the arrays, that hold neither labels nor coordinates."""
+    groups: list[Any] = [node for node in nodes if isinstance(node, zarr.Group)]
+    # xarray names the coordinates that have more than one dimension.
+    stated = " ".join(
+        str(node.attrs.get(k, "")) for node in nodes for k in ("coordinates", "bounds")
+    )
+    return [
+        node
+        for node in groups or nodes
+        if not ngff.is_labels(node.attrs.asdict())
+        and "labels" not in node.path.split("/")
+        and (groups or not node.path or (node.ndim > 1 and node.basename not in stated.split()))
+    ]
 
 
 def read(path: Path) -> ImageFile:
@@ -72,71 +81,114 @@ def read(path: Path) -> ImageFile:
     if isinstance(root, zarr.Group):
         root = zarr.open_group(path, mode="r", use_consolidated=False)
     nodes = list(_walk(root))
-    # Arrays of one dimension in a group are coordinates.
-    chosen = [node for node in nodes if isinstance(node, zarr.Group)] or [
-        node for node in nodes if node is root or node.ndim > 1
-    ]
-    if not chosen:
-        raise InputError("the Zarr group holds no image; give one that has an array of pixels")
-    native = Native()
+    if not (chosen := _choose(nodes)):
+        raise InputError("it holds no image, only labels or coordinates; give an array of pixels")
+    native = Native(is_ome=isinstance(chosen[0], zarr.Group))
     file = ImageFile(path, "Zarr", [], native=native)
-    array: Any
     for node in chosen:
-        attributes = node.attrs.asdict()
-        if isinstance(node, zarr.Group):
-            array, *levels = (node[name] for name in ngff.level_paths(attributes))
-            axes, calibration = ngff.describe(attributes, array.ndim)
-            native.pyramids.append(node.path)
-            native.levels += [level.path for level in levels]
-            if "labels" in node:
-                file.native_names.append("labels")
-        else:
-            array, calibration = node, attributes.pop("calibration", {})
-            if not isinstance(calibration, dict):
-                calibration = {}
-            names = getattr(node.metadata, "dimension_names", None)
-            axes = ngff.letters(names or attributes.pop("_ARRAY_DIMENSIONS", None))
-        check_declared(array.shape, array.dtype)
-        check_declared(array.chunks, array.dtype, limit=MAX_WHOLE_BYTES)
         name = node.path or split_suffix(path)[0]
-        file.images.append(Image(ZarrArray(path, array), axes, name, calibration))
-        native.arrays.append(array.path)
-        if attributes:
-            file.native_names.append("Zarr attributes")
-    if native.levels:
-        file.native_names.append("lower resolution levels")
-    file.native_names += [f"array {node.path}" for node in nodes if node not in chosen]
+        if native.is_ome:
+            _read_pyramids(file, node, name)
+        else:
+            _read_array(file, node, name)
+    taken = {node.path for node in chosen}
+    file.native_names += [f"array {node.path}" for node in nodes if node.path not in taken]
     return file
+
+
+def _add_image(file: ImageFile, array: Any, name: str) -> Image:
+    check_declared(array.shape, array.dtype)
+    check_declared(array.chunks, array.dtype, limit=MAX_WHOLE_BYTES)
+    image = Image(ZarrArray(file.path, array), name=name)
+    attributes, fill = array.attrs.asdict(), array.fill_value
+    # xarray keeps its mark as the fill value in Zarr 2, and in Zarr 3 encodes that of floats.
+    if "_ARRAY_DIMENSIONS" in attributes and fill is not None and not file.native.is_ome:
+        attributes.setdefault(FILL, fill)
+    elif isinstance(attributes.get(FILL), str) and attributes[FILL].endswith("="):
+        (attributes[FILL],) = struct.unpack("<d", base64.b64decode(attributes[FILL]))
+    image.nodata = stated_nodata(attributes, fill, array.dtype)
+    file.images.append(image)
+    file.native.levels.append([array.path])
+    return image
+
+
+def _read_array(file: ImageFile, array: Any, name: str) -> None:
+    image, attributes = _add_image(file, array, name), array.attrs.asdict()
+    if isinstance(attributes.get("calibration"), dict):
+        image.calibration = attributes.pop("calibration")
+    names = getattr(array.metadata, "dimension_names", None)
+    image.axes = ngff.letters(names or attributes.pop("_ARRAY_DIMENSIONS", None))
+    if attributes:
+        file.native_names.append("Zarr attributes")
+
+
+def _read_pyramids(file: ImageFile, group: Any, name: str) -> None:
+    attributes = group.attrs.asdict()
+    known: dict[str, list[str]] = {}  # Pyramids that share an array are levels of one image.
+    for described in ngff.multiscales(attributes):
+        top, *lower = (group[level["path"]] for level in described["datasets"])
+        if top.path not in known:
+            image = _add_image(file, top, name)
+            image.axes, image.calibration = ngff.describe(attributes, described, top.ndim)
+            if image.axes:
+                image.levels = [dict(zip(image.axes, each.shape, strict=True)) for each in lower]
+            known[top.path] = file.native.levels[-1]
+        for level in lower:
+            if level.ndim != top.ndim or min(np.subtract(top.shape, level.shape)) < 0:
+                raise InputError(f"level {level.path} is larger than the first; export it again")
+            if level.path not in known:
+                known[level.path] = known[top.path]
+                known[top.path].append(level.path)
+    file.native_names += [*(["labels"] if "labels" in group else []), "Zarr attributes"]
 
 
 @contextmanager
 def create(path: Path, request: Request) -> Iterator[list[Store]]:
     wants_ome = split_suffix(path)[1].lower() == ".ome.zarr"
+    copies = request.native and (request.native.is_ome or not wants_ome)
     with quiet():
-        if request.native and (request.native.pyramids or not wants_ome):
-            targets = _like_source(path, request)
+        if copies:
+            pyramids = _like_source(path, request)
         else:
             request.dropped += request.like.native_names
-            targets = _new(path, request, wants_ome)
-    stores: list[Store] = []
-    staged = []
-    for array, order in targets:
-        store: Any = array
-        unit = array.shards or array.chunks
-        if math.prod(unit) * array.dtype.itemsize > DIRECT_CHUNK_BYTES:
-            store = stage(path, request, array.shape, array.dtype)
-            staged.append((array, store, unit))
-        stores.append(Reordered(store, order))
-    yield stores
+            pyramids = _new(path, request, wants_ome)
+    stores: list[Any] = [
+        stage(path, request, top.shape, top.dtype)
+        if math.prod(_unit(top)) * top.dtype.itemsize > DIRECT_CHUNK_BYTES
+        else top
+        for top, *_ in pyramids
+    ]
+    images = request.like.images
+    yield list(map(_arranged, images, stores)) if wants_ome and not copies else stores
 
-    for array, store, unit in staged:
-        for box in cover(array.shape, unit):
-            array[box] = store[box]
+    for image, store, (top, *lower) in zip(images, stores, pyramids, strict=True):
+        if store is not top:
+            for box in cover(top.shape, _unit(top)):
+                top[box] = store[box]
+        built = [top]
+        for level in lower:
+            above = next(x for x in built[::-1] if min(np.subtract(x.shape, level.shape)) >= 0)
+            for box in cover(level.shape, _unit(level)):
+                level[box] = pyramid.reduced(above, level.shape, box, image.nodata)
+            built.append(level)
     with quiet():
-        root = zarr.open(path, mode="r+") if not request.native else _reconsolidated(path, request)
+        root = _reconsolidated(path, request) if copies else zarr.open(path, mode="r+")
         if request.record:
             details = {"provenance": json.loads(request.provenance)} if request.provenance else {}
             root.attrs["surenet"] = {"history": request.history} | details
+
+
+def _unit(array: zarr.Array) -> tuple[int, ...]:
+    """The shape that is encoded at once."""
+    return array.shards or array.chunks
+
+
+def _arranged(image: Image, store: Any) -> Store:
+    """A store for blocks with the image's axes, given one with OME-Zarr's."""
+    axes, order = ngff.arrange(image)
+    if "S" in axes:
+        store = Merged(store, axes.index("C"), image.data.shape[order[axes.index("S")]])
+    return Reordered(store, order)
 
 
 def _reconsolidated(path: Path, request: Request) -> Any:
@@ -159,77 +211,106 @@ def _copy_tree(source: Path, target: Path, without: set[Path]) -> None:
         shutil.copyfile(source, target)
 
 
-def _like_source(path: Path, request: Request) -> list[tuple[zarr.Array, list[int]]]:
-    native, source = request.native, request.like.path.resolve()
+def _like_source(path: Path, request: Request) -> list[list[zarr.Array]]:
+    """A copy of the source, with an empty array for each level of each image."""
+    levels, source = request.native.levels, request.like.path.resolve()
     # The output may lie inside the source.
-    without = {source / name for name in native.arrays + native.levels} | {path.parent.resolve()}
+    without = {source / name for names in levels for name in names} | {path.parent.resolve()}
     _copy_tree(source, path, without)
-    if native.levels:
-        request.dropped.append("lower resolution levels")
-    for name in native.pyramids:
-        group = zarr.open_group(path / name, mode="r+", use_consolidated=False)
-        group.attrs.put(ngff.top_level_only(copy.deepcopy(group.attrs.asdict())))
-    targets = []
-    for name, dtype in zip(native.arrays, request.dtypes, strict=True):
-        old: Any = zarr.open_array(source / name, mode="r")
-        layout: dict[str, Any]
-        if old.metadata.zarr_format == 2:
-            separator = old.metadata.dimension_separator
-            layout = {"chunk_key_encoding": {"name": "v2", "separator": separator}}
-        else:
-            layout = {
-                "chunk_key_encoding": old.metadata.chunk_key_encoding,
-                "dimension_names": old.metadata.dimension_names,
-            }
-        # A shard is encoded whole, so a huge one would break the bound on memory.
-        if old.shards and math.prod(old.shards) * dtype.itemsize <= LAZY_BYTES:
-            layout["shards"] = old.shards
-        new = zarr.create_array(
-            path / name,
-            shape=old.shape,
-            dtype=dtype,
-            chunks=old.chunks,
-            compressors=old.compressors or None,
-            fill_value=old.fill_value if np.can_cast(old.dtype, dtype) else 0,
-            attributes=old.attrs.asdict(),
-            zarr_format=old.metadata.zarr_format,
-            **layout,
-        )
-        targets.append((new, list(range(new.ndim))))
-    return targets
+    return [
+        [_like_array(source / name, path / name, dtype, image.nodata) for name in names]
+        for names, image, dtype in zip(levels, request.like.images, request.dtypes, strict=True)
+    ]
 
 
-def _new(path: Path, request: Request, ome: bool) -> list[tuple[zarr.Array, list[int]]]:
+def _like_array(source: Path, path: Path, dtype: np.dtype, nodata: float | None) -> zarr.Array:
+    old: Any = zarr.open_array(source, mode="r")
+    layout: dict[str, Any]
+    if old.metadata.zarr_format == 2:
+        separator = old.metadata.dimension_separator
+        layout = {"chunk_key_encoding": {"name": "v2", "separator": separator}}
+    else:
+        layout = {
+            "chunk_key_encoding": old.metadata.chunk_key_encoding,
+            "dimension_names": old.metadata.dimension_names,
+        }
+    # A shard is encoded whole, so a huge one would break the bound on memory.
+    if old.shards and math.prod(old.shards) * dtype.itemsize <= LAZY_BYTES:
+        layout["shards"] = old.shards
+    attributes, fill = old.attrs.asdict(), old.fill_value
+    if FILL in attributes and old.metadata.zarr_format == 3 and old.dtype.kind != dtype.kind:
+        del attributes[FILL]
+        attributes |= _fill_attribute(nodata, dtype)
+    return zarr.create_array(
+        path,
+        shape=old.shape,
+        dtype=dtype,
+        chunks=old.chunks,
+        compressors=old.compressors or None,
+        fill_value=fill if np.can_cast(old.dtype, dtype) else usable_nodata(fill, dtype),
+        attributes=attributes,
+        zarr_format=old.metadata.zarr_format,
+        **layout,
+    )
+
+
+def _fill_attribute(nodata: float | None, dtype: np.dtype) -> dict[str, Any]:
+    """The no-data value as xarray reads it from Zarr 3."""
+    if nodata is None:
+        return {}
+    encoded = base64.b64encode(struct.pack("<d", nodata)).decode()
+    return {FILL: encoded if dtype.kind == "f" else int(nodata)}
+
+
+def _new(path: Path, request: Request, ome: bool) -> list[list[zarr.Array]]:
     images = request.like.images
     if len(images) > 1:
         zarr.create_group(path, attributes=ngff.COLLECTION if ome else {})
     kept = ngff.KEPT if ome else [key for image in images for key in image.calibration]
-    request.drop_all_but("axes", *kept)
-    targets = []
+    request.drop_all_but("axes", "nodata", *kept)
+    pyramids = []
     for index, (image, dtype) in enumerate(zip(images, request.dtypes, strict=True)):
         place = path / str(index) if len(images) > 1 else path
-        axes, order = image.axes, list(range(image.data.ndim))
-        attributes = {"calibration": image.calibration} if image.calibration else {}
+        axes, shapes, places = image.axes, [image.data.shape], [place]
+        attributes = _fill_attribute(image.nodata, dtype)
         if ome:
-            axes, order = ngff.arrange(image)
+            axes, shapes = _ome_shapes(image)
             if image.axes not in (None, axes):
                 request.warnings.append(
                     f"axes {image.axes} are stored as {axes}, as OME-Zarr requires"
                 )
-            zarr.create_group(place, attributes=ngff.attributes(image, axes))
-            place, attributes = place / "0", {}
-        shape = tuple(image.data.shape[axis] for axis in order)
-        chunks = tuple(
-            min(length, NEW_CHUNK_SIDE) if letter in "YXS" else 1
-            for length, letter in zip(shape, axes or "", strict=True)
-        ) if axes and "Y" in axes else None  # fmt: skip
-        array = zarr.create_array(
-            place,
-            shape=shape,
-            dtype=dtype,
-            chunks=chunks or "auto",
-            dimension_names=list(axes.lower()) if axes else None,
-            attributes=attributes,  # type: ignore[arg-type]
-        )
-        targets.append((array, order))
-    return targets
+            described = ngff.attributes(image, axes, shapes)
+            if "channel_names" in image.calibration and "omero" not in described["ome"]:
+                request.dropped.append("channel names")
+            zarr.create_group(place, attributes=described)
+            places = [place / str(level) for level in range(len(shapes))]
+        elif image.calibration:
+            attributes["calibration"] = image.calibration
+        levels = zip(places, shapes, strict=True)
+        pyramids.append([_new_array(*level, dtype, axes, attributes) for level in levels])
+    return pyramids
+
+
+def _ome_shapes(image: Image) -> tuple[str, list[tuple[int, ...]]]:
+    """The axes of an image in OME-Zarr, and the shape of each of its levels."""
+    axes, order = ngff.arrange(image)
+    lengths = {axis: image.data.shape[at] for axis, at in zip(axes, order, strict=True)}
+    if "S" in lengths:
+        lengths["C"] *= lengths.pop("S")
+    return "".join(lengths), [
+        tuple(level.get(axis, length) for axis, length in lengths.items())
+        for level in ({}, *image.levels)
+    ]
+
+
+def _new_array(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, axes: str | None, attributes: dict
+) -> zarr.Array:
+    chunks: Any = "auto"
+    if axes and "Y" in axes:
+        pairs = zip(shape, axes, strict=True)
+        chunks = tuple(min(n, NEW_CHUNK_SIDE) if axis in "YXS" else 1 for n, axis in pairs)
+    names = list(axes.lower()) if axes else None
+    return zarr.create_array(
+        path, shape=shape, dtype=dtype, chunks=chunks, dimension_names=names, attributes=attributes
+    )

@@ -1,8 +1,12 @@
 """A run's tiles on Dask: as a lazy array, or on a cluster."""
 
 import itertools
+import warnings
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import torch
@@ -12,6 +16,8 @@ from surenet.errors import InputError
 from surenet.pipeline.apply import TileFunction
 from surenet.pipeline.run import Run
 from surenet.tiling import Tile
+
+_PATIENCE = 30  # Seconds for a lost worker to come back, if it was the last.
 
 
 def is_dask(data: Any) -> bool:
@@ -55,31 +61,56 @@ def cluster_results(run: Run, client: Any) -> Iterator[tuple[Tile, np.ndarray]]:
 
     Only a few tiles for each thread are under way at once, which bounds the memory.
     """
-    from dask.distributed import as_completed
+    from dask.distributed import KilledWorker
 
     if not (threads := sum(client.nthreads().values())):
         raise InputError("the Dask scheduler has no workers; start some with 'dask worker ADDRESS'")
-    (function,) = client.scatter([run.function], broadcast=True, hash=False)
-    waiting, running, tiles = iter(tiling.tiles(run.cuts)), as_completed(loop=client.loop), {}
 
-    def submit(count: int) -> None:
-        for tile in itertools.islice(waiting, count):
-            (arguments,) = client.scatter([_Arguments((tile, *run.parts(tile)))], hash=False)
-            future = client.submit(_Arguments.call, arguments, function, pure=False)
-            tiles[future.key] = tile
-            running.add(future)
+    def submit(task: Any, *arguments: Any) -> Any:
+        # The data travel in the task, so the scheduler can send them again if a worker is lost.
+        # What is scattered would be lost with that worker.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(task, *arguments, key=f"surenet-{uuid4()}")
 
-    submit(2 * threads)
-    for future in running:
-        yield tiles.pop(future.key), future.result()
-        submit(1)
+    try:
+        function = submit(_Parcel(run.function).open)
+        tasks = (
+            (tile, submit(_Parcel((tile, *run.parts(tile))).hand_to, function))
+            for tile in tiling.tiles(run.cuts)
+        )
+        running = deque(itertools.islice(tasks, 3 * threads))
+        while running:
+            tile, future = running.popleft()
+            yield tile, _result(future, client)
+            running.extend(itertools.islice(tasks, 1))
+    except KilledWorker:
+        raise InputError(
+            "a tile stopped every Dask worker that took it; give them more memory, or lower --tile"
+        ) from None
+    except CancelledError:
+        raise InputError("the Dask scheduler dropped the work; see its log") from None
 
 
-class _Arguments:
-    """One tile's arrays as a single object, which Dask moves without taking it apart."""
+def _result(future: Any, client: Any) -> np.ndarray:
+    idle = False
+    while True:
+        try:
+            return future.result(timeout=_PATIENCE)
+        except TimeoutError:
+            was_idle, idle = idle, not client.nthreads()
+            if idle and was_idle:
+                raise InputError("all Dask workers were lost; start some, and run again") from None
 
-    def __init__(self, values: tuple[Any, ...]) -> None:
-        self.values = values
 
-    def call(self, function: TileFunction) -> np.ndarray:
-        return function(*self.values)
+class _Parcel:
+    """A value that Dask moves without taking it apart."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def open(self) -> Any:
+        return self.content
+
+    def hand_to(self, function: TileFunction) -> np.ndarray:
+        return function(*self.content)

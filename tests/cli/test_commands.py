@@ -146,7 +146,7 @@ def test_a_second_run_does_not_denoise_its_own_results(run, noisy, tmp_path):
         ("denoise in.png other/in.png -o both", "separately"),
         ("denoise in.png other/in.png -o one.png", "folder"),
         ("denoise in.png -o nowhere/out.png", "no folder"),
-        ("denoise in.png -o out.webp", "out.webp"),
+        ("denoise in.png -o out.webp", "only read"),
         ("denoise in.png --report in.png --overwrite", "already the input"),
         ("denoise in.png --residual rest.png", "float32"),
         ("denoise in.png --sigma -3", "sigma"),

@@ -33,3 +33,23 @@ def rewrite():
         return target
 
     return rewrite
+
+
+@pytest.fixture(scope="session")
+def validate():
+    """Check an OME-TIFF against OME's schema, or an OME-Zarr image against its specification."""
+
+    def validate(path):
+        if path.is_dir():
+            import ome_zarr_models
+            import zarr
+
+            return ome_zarr_models.open_ome_zarr(zarr.open_group(path, mode="r"))
+        import ome_types
+        import tifffile
+
+        xml = tifffile.tiffcomment(path)
+        ome_types.validate_xml(xml)
+        return ome_types.from_xml(xml)
+
+    return validate

@@ -5,8 +5,11 @@ import importlib.util
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import imagecodecs
 import mrcfile
@@ -47,7 +50,8 @@ def contents(folder):
 
 
 def test_every_format_is_under_contract():
-    assert {format.suffixes[0] for format in FORMATS} <= set(OWN_READERS)
+    # Only a camera's file can become a DNG, so that is tested with the cameras.
+    assert {format.suffixes[0] for format in FORMATS if format.dtypes} <= {*OWN_READERS, ".dng"}
 
 
 @pytest.mark.parametrize(
@@ -245,7 +249,7 @@ def test_finding_images(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "remedy"),
-    [("a.CR2", "darktable"), ("a.czi", "bfconvert"), ("a.nd2", "bfconvert"), ("a.lif", "bfconv")],
+    [("a.OIB", "bfconvert"), ("a.xisf", "Siril"), ("a.bmp", "magick"), ("a.ico", "TIFF")],
 )
 def test_vendor_formats_say_how_to_convert(tmp_path, name, remedy):
     with pytest.raises(InputError, match="no such file"):
@@ -262,11 +266,16 @@ def test_a_file_of_another_kind_is_refused(tmp_path, noise, suffix):
         io.read(tmp_path / f"a{suffix}")
 
 
-@pytest.mark.parametrize("extra", ["fits", "mrc", "zarr"])
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, extra):
+@pytest.mark.parametrize("format", [f for f in FORMATS if f.library], ids=lambda f: f.name)
+def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, format):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    path = tmp_path / f"a{format.suffixes[0]}"
+    path.touch()
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=rf'pip install "\.\[{extra}\]"'):
-        io.write(tmp_path / f"a.{extra}", np.zeros((4, 4), "float32"))
+    with pytest.raises(InputError, match="pip install") as caught:
+        io.read(path)
+    extra = re.search(r"\[(.*)\]", str(caught.value))[1]
+    assert project["optional-dependencies"][extra][0].startswith(format.library.replace("_", "-"))
 
 
 def test_libraries_are_imported_only_with_their_format():

@@ -91,3 +91,16 @@ def test_an_inflated_header_is_refused(tmp_path, noise, name, key):
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(InputError, match="declares"):
         io.read(path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("NAXIS", 9 * 10**8), ("NAXIS1", -2880), ("PCOUNT", -5), ("GCOUNT", "'x'")]
+)
+def test_a_count_that_cannot_be_is_refused_in_any_header(tmp_path, noise, key, value):
+    path = tmp_path / "a.fits"
+    fits.HDUList([fits.PrimaryHDU(noise((8, 8))), fits.ImageHDU(noise((8, 8)))]).writeto(path)
+    data = path.read_bytes()
+    at = data.rindex(f"{key:8}= ".encode()) + 10
+    path.write_bytes(data[:at] + f"{value:>20}".encode() + data[at + 20 :])
+    with pytest.raises(InputError, match=f"declares {key} ="):
+        io.read(path)

@@ -144,3 +144,22 @@ def test_planar_colour_becomes_a_picture(tmp_path, noise, rewrite):
     tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb", metadata=None)
     with PIL.Image.open(rewrite(tmp_path / "a.tif", "a.png")) as result:
         np.testing.assert_array_equal(result, np.moveaxis(data, 0, -1) + 1)
+
+
+def test_a_motion_photo_keeps_its_video(tmp_path, noise, rewrite):
+    video = b"\0\0\0\x18ftypmp42\xff\xd9 and so on"
+    PIL.Image.fromarray(noise((16, 16, 3), "uint8")).save(tmp_path / "a.jpg", progressive=True)
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes() + video)
+    assert rewrite(tmp_path / "a.jpg").read_bytes().endswith(b"\xff\xd9" + video)
+    with pytest.warns(SurenetWarning, match="video"):
+        rewrite(tmp_path / "a.jpg", "b.png")
+
+
+@pytest.mark.parametrize(
+    ("value", "source", "name", "dtype"),
+    [(9000, "u2", "a.jpg", "u1"), (0.9, "f4", "a.png", "u1"), (200, "u1", "a.png", "u2")],
+)
+def test_a_white_or_a_black_picture_is_refused(tmp_path, value, source, name, dtype):
+    with pytest.raises(InputError, match=r"black|burnt out"):
+        io.write(tmp_path / name, np.full((8, 8), value, source), dtype=dtype)
+    assert not list(tmp_path.iterdir())

@@ -8,6 +8,7 @@ from surenet import io
 from surenet.errors import InputError, SurenetWarning
 from surenet.io import lazy
 from surenet.io.boxes import cover
+from surenet.io.reader import one_of_each_set
 from surenet.io.tiff import blocks, writer
 
 CALIBRATION = {
@@ -107,15 +108,17 @@ def test_every_series_is_an_image_and_previews_are_named(tmp_path, noise, rewrit
     arrays = [noise((2, 32, 32)), noise((2, 32, 32)), noise((10, 12, 3), "uint8")]
     with tifffile.TiffWriter(tmp_path / "a.tif", ome=ome) as tiff:
         tiff.write(arrays[0], subifds=1, metadata={"axes": "ZYX"})
-        tiff.write(arrays[0][:, ::2, ::2], subfiletype=1)
+        tiff.write(arrays[0][:, ::2, ::2], subfiletype=1, metadata={"axes": "ZYX"})
         tiff.write(noise((5, 5), "uint8"), subfiletype=1)
         tiff.write(arrays[1], metadata={"axes": "TYX"})
         tiff.write(arrays[2])
-    with pytest.warns(SurenetWarning, match="levels, preview images" if ome else "preview images"):
+    with pytest.warns(SurenetWarning, match="over: preview images"):
         path = rewrite(tmp_path / "a.tif")
     with tifffile.TiffFile(path) as result:
-        assert [series.axes for series in result.series] == ["ZYX", "TYX", "YXS"]
-        for series, array in zip(result.series, arrays, strict=True):
+        assert result.pages[0].pages[0].shape == (16, 16)
+        found = [series for series in result.series if not series.keyframe.is_subifd]
+        assert [series.axes for series in found] == ["ZYX", "TYX", "YXS"]
+        for series, array in zip(found, arrays, strict=True):
             np.testing.assert_array_equal(series.asarray(), array + 1, strict=True)
     with pytest.raises(InputError, match="one image, not 3"):
         rewrite(tmp_path / "a.tif", "a.npy")
@@ -237,3 +240,81 @@ def test_damaged_exif_does_not_stop_the_image(tmp_path, noise):
     with pytest.warns(SurenetWarning, match="EXIF"):
         io.write(tmp_path / "a.tif", data, like=like)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), data)
+
+
+def save_set(folder, data, holder):
+    """A file for each Z of (Z, C, Y, X). The whole XML is in ``holder``, or else in each."""
+    root = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">'
+    uuids = [f"00000000-0000-0000-0000-00000000000{n}" for n in range(len(data) + 1)]
+    places = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="2">'
+        f'<UUID FileName="z{z}.ome.tif">urn:uuid:{uuids[z]}</UUID></TiffData>'
+        for z in range(len(data))
+    )
+    whole = (
+        '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint16" SizeX="9" '
+        f'SizeY="8" SizeC="2" SizeZ="3" SizeT="1" PhysicalSizeZ="2">{places}</Pixels></Image>'
+    )
+    for z, planes in enumerate(data):
+        name = f"z{z}.ome.tif"
+        body = whole if holder in (None, name) else f'<BinaryOnly MetadataFile="{holder}"/>'
+        xml = f"{root.format(uuids[z])}{body}</OME>"
+        tifffile.imwrite(folder / name, planes, description=xml, metadata=None)
+    if holder and holder.endswith(".ome"):
+        (folder / holder).write_text(f"{root.format(uuids[-1])}{whole}</OME>\n")
+
+
+@pytest.mark.parametrize("holder", [None, "z1.ome.tif", "set.companion.ome"])
+def test_any_file_of_a_set_gives_all_of_it(tmp_path, noise, rewrite, validate, holder):
+    data = noise((3, 2, 8, 9))
+    save_set(tmp_path, data, holder)
+    paths = io.find_images(tmp_path)
+    assert one_of_each_set(paths) == paths[:1]
+    for path in paths:
+        result = rewrite(path, "out.ome.tif", overwrite=True)
+        np.testing.assert_array_equal(tifffile.imread(result), data + 1)
+    assert validate(result).images[0].pixels.physical_size_z == 2
+    (tmp_path / (holder or "z1.ome.tif")).unlink()
+    with pytest.raises(InputError, match="missing"):
+        io.read(tmp_path / "z0.ome.tif")
+
+
+@pytest.mark.parametrize("lost", [3, 50, 400])
+def test_ome_xml_that_is_cut_short_is_refused(tmp_path, noise, lost):
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, noise((2, 8, 8)), metadata={"axes": "CYX"})
+    whole, xml = path.read_bytes(), tifffile.tiffcomment(path)
+    path.write_bytes(whole[:-lost])
+    with pytest.raises(InputError, match="truncated"):
+        io.read(path)
+    path.write_bytes(whole)
+    tifffile.tiffcomment(path, xml[:-lost])
+    with pytest.raises(InputError, match="cut short"):
+        io.read(path)
+
+
+def test_names_that_xml_cannot_hold_are_escaped(tmp_path, noise, validate):
+    image = io.Image(noise((8, 8)), "YX", "a\x01\udcff", {"channel_names": ["\x1b<b>"]})
+    io.write(tmp_path / "a.ome.tif", image.data, like=io.ImageFile(tmp_path, "", [image]))
+    (written,) = validate(tmp_path / "a.ome.tif").images
+    assert (written.name, written.pixels.channels[0].name) == (r"a\x01\udcff", r"\x1b<b>")
+
+
+def test_the_meaning_of_ycbcr_is_kept(tmp_path, noise, rewrite):
+    stated = {529: (2126, 10000, 7152, 10000, 722, 10000), 532: (16, 1, 235, 1) * 3}
+    options = {"subsampling": (1, 1), "extratags": [(529, 5, 3, stated[529])]}
+    tifffile.imwrite(tmp_path / "a.tif", noise((8, 8, 3), "u1"), photometric="ycbcr", **options)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags[532].overwrite(stated[532])
+    with tifffile.TiffFile(rewrite(tmp_path / "a.tif")) as tiff:
+        found = [(tag.code, tag.value) for tag in tiff.pages[0].tags if tag.code in stated]
+    assert found == list(stated.items())
+
+
+@pytest.mark.parametrize("software", ["camera", "SI.LINE_FORMAT_VERSION = 1"])
+def test_the_time_stamps_of_later_pages_are_named(tmp_path, noise, rewrite, software):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for time in range(3):
+            tiff.write(noise((8, 8)), description=f"t = {time}", software=software, metadata=None)
+    with pytest.warns(SurenetWarning, match="pages after the first"):
+        rewrite(tmp_path / "a.tif")

@@ -91,14 +91,13 @@ def test_ome_zarr_keeps_axes_scale_and_labels(tmp_path, noise, rewrite, version)
         "units": {"Y": "µm", "X": "µm"},
         "channel_names": ["DAPI", "GFP"],
     }
-    with pytest.warns(SurenetWarning, match="lower resolution levels$"):
-        result = zarr.open_group(rewrite(path, dtype="float32"), mode="r")
-    assert (result.metadata.zarr_format, sorted(result)) == (version, ["labels", "s2"])
+    result = zarr.open_group(rewrite(path, dtype="float32"), mode="r")
+    assert (result.metadata.zarr_format, sorted(result)) == (version, ["labels", "s2", "s4"])
     assert (result["s2"].dtype, result["s2"].chunks) == ("float32", (1, 8, 8))
     np.testing.assert_array_equal(result["s2"], data + 1)
     np.testing.assert_array_equal(result["labels/cells"], data % 3)
     kept = result.attrs.get("ome", result.attrs)
-    assert kept["multiscales"] == [{"axes": axes, "datasets": levels[:1]}]
+    assert kept["multiscales"] == [{"axes": axes, "datasets": levels}]
     assert kept["omero"] == ome["omero"]
 
 

@@ -13,13 +13,14 @@ from surenet.io.failures import MAX_WHOLE_BYTES, check_declared, quiet
 from surenet.io.lazy import LazyArray, file_stamp
 from surenet.io.raw import read_box
 from surenet.io.spill import SPILL
+from surenet.io.tiff import sets
 
 
 def open_tiff(path: Path, ome_only: bool = False) -> tifffile.TiffFile:
     """``ome_only`` makes the OME-XML decide the series, over any other description."""
-    if ome_only:
-        return tifffile.TiffFile(path, is_mmstack=False, is_shaped=False)
-    return tifffile.TiffFile(path)
+    flags: dict[str, Any] = {"is_mmstack": False, "is_shaped": False} if ome_only else {}
+    path, xml = sets.locate(path)
+    return tifffile.TiffFile(path, omexml=xml and xml[: xml.rindex("OME>") + 4], **flags)
 
 
 class Index:
@@ -121,23 +122,6 @@ class TiffArray(LazyArray):
         """The only way to read a series whose declared shape cuts across its pages."""
         check_declared(self.shape, self.dtype, limit=MAX_WHOLE_BYTES)
         return index.read(as_box(..., index.shape)).reshape(self.shape)
-
-
-class Position(LazyArray):
-    """One index along an axis of another array, to read from or, if that allows it, to write to."""
-
-    def __init__(self, path: Path, whole: Any, axis: int, index: int) -> None:
-        super().__init__(path, "TIFF", whole.shape[:axis] + whole.shape[axis + 1 :], whole.dtype)
-        self.whole, self.axis, self.index = whole, axis, index
-
-    def _widen(self, box: Box) -> Box:
-        return (*box[: self.axis], slice(self.index, self.index + 1), *box[self.axis :])
-
-    def read(self, box: Box) -> np.ndarray:
-        return self.whole[self._widen(box)].squeeze(self.axis)
-
-    def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        self.whole[self._widen(box)] = np.expand_dims(block, self.axis)
 
 
 class Expanded(LazyArray):

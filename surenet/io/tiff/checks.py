@@ -1,9 +1,11 @@
 """Refusing a TIFF that is cut short or absurd. tifffile would log it and fill in zeros."""
 
 import math
+import re
+import struct
 from typing import Any
 
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 
 from surenet.errors import InputError
 from surenet.io.failures import DAMAGED, DEFLATE_RATIO, MAX_WHOLE_BYTES, check_declared
@@ -18,6 +20,7 @@ RATIOS = {
     COMPRESSION.ZSTD: 2**15,
     COMPRESSION.JPEG: 2**11,
 }
+DESCRIPTION = 270
 TRUNCATED = f"truncated: the file ends before the image does; {DAMAGED}"
 
 
@@ -31,8 +34,31 @@ def check_pages(tiff: Any) -> None:
     order = "little" if tiff.byteorder == "<" else "big"
     if int.from_bytes(following, order) > handle.size - tiff.tiff.tagsize:  # type: ignore[arg-type]
         raise InputError(TRUNCATED)
+    if re.search(r"<(\w+:)?OME\s", text := tiff.pages.first.description) and "OME>" not in text:
+        raise InputError(f"its OME-XML is cut short, so the axes are not known; {DAMAGED}")
     if tiff.is_dng:
         raise InputError("this is a camera raw file; give it the suffix .dng")
+
+
+def check_entries(page: Any) -> list[str]:
+    """Refuse a file that ends within its metadata, and name the tags that point beyond it.
+
+    tifffile passes over both. Without its description, a hyperstack would be a plain stack.
+    """
+    handle, layout = page.parent.filehandle, page.parent.tiff
+    handle.seek(page.offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    damaged = []
+    for code, kind, length, value in struct.iter_unpack(
+        layout.tagheaderformat, handle.read(count * layout.tagsize)
+    ):
+        size = length * struct.calcsize("<" + TIFF.DATA_FORMATS.get(kind, "0s"))
+        (start,) = struct.unpack(layout.offsetformat, value)
+        if size > len(value) and start + size > handle.size:
+            if start <= handle.size or code == DESCRIPTION:
+                raise InputError(f"truncated: the file ends within its metadata; {DAMAGED}")
+            damaged.append(f"TIFF tag {code} (damaged)")
+    return damaged
 
 
 def check_series(series: Any) -> None:

@@ -14,7 +14,10 @@ from surenet.io.tiff.tags import ASCII, ORIENTATION, text
 
 EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
 TEXTS = (271, 272, 306, 315, 33432)  # Make, model, date, artist and copyright.
-SHORT, LONG, UNDEFINED, LONG8 = 3, 4, 7, 16
+SHORT, LONG, UNDEFINED, SIGNED_RATIONAL, LONG8 = 3, 4, 7, 10, 16
+# Pillow would guess these from their values: shutter speed, brightness, bias, and sensitivities.
+TYPES = dict.fromkeys((37377, 37379, 37380), SIGNED_RATIONAL)
+TYPES |= dict.fromkeys(range(34865, 34870), LONG)
 HEADER = b"II*\0\x08\0\0\0"
 
 DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, OSError, struct.error)
@@ -43,6 +46,8 @@ def _encode(
             directory.tagtype[code], value = ASCII, value.encode("latin-1")
         elif isinstance(value, bytes) and group == EXIF:
             directory.tagtype[code] = UNDEFINED
+        elif group == EXIF and code in TYPES:
+            directory.tagtype[code] = TYPES[code]
         directory[code] = value
     return directory.tobytes(offset)
 
@@ -70,8 +75,16 @@ def extract(path: Path, page: Any) -> bytes | None:
     return HEADER + _encode(None, first, len(HEADER)) + rest if first else None
 
 
-def unpack(data: bytes) -> tuple[list[Tag], Directories]:
+def unpack_or_drop(data: bytes | None, dropped: list[str]) -> tuple[list[Tag], Directories]:
     """Split embedded EXIF into tags for the page, and directories for ``append``."""
+    try:
+        return _unpack(data) if data else ([], {})
+    except DAMAGE:
+        dropped.append("EXIF (damaged)")
+        return [], {}
+
+
+def _unpack(data: bytes) -> tuple[list[Tag], Directories]:
     exif = PIL.Image.Exif()
     exif.load(data)
     tags: list[Tag] = [

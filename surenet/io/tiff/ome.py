@@ -1,6 +1,7 @@
 """OME-XML. A source's document is kept whole, and only what locates the pixels is changed."""
 
 import math
+import re
 from typing import Any
 from xml.dom import minidom
 
@@ -14,6 +15,7 @@ from surenet.io.image import Image
 from surenet.io.tiff.series import Series
 
 MAX_PLANES = 2**22
+NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def _find(node: Any, name: str) -> list[Any]:
@@ -41,10 +43,9 @@ def _pixels(image: Any) -> Any:
 def describes(image: Any, series: Any) -> bool:
     sizes = [int(_pixels(image).getAttribute(f"Size{letter}")) for letter in "YX"]
     page = series.keyframe
-    return image.getAttribute("Name") == series.name and sizes == [
-        page.imagelength,
-        page.imagewidth,
-    ]
+    # tifffile gives a name of its own to a pyramid that has none.
+    names = (series.name, "") if series.name == "Baseline" else (series.name,)
+    return image.getAttribute("Name") in names and sizes == [page.imagelength, page.imagewidth]
 
 
 def calibration(image: Any) -> dict[str, Any]:
@@ -128,19 +129,24 @@ def new(
                 lacks.add("spacing")
         if "frame_interval" in known and named.get("T") in units.NAMES:
             metadata |= {"TimeIncrement": known["frame_interval"], "TimeIncrementUnit": named["T"]}
-        else:
+        elif "frame_interval" in known:
             lacks.add("frame_interval")
-        if "channel_names" in known:
-            metadata["Channel"] = {"Name": known["channel_names"]}
         page = series.page_shape
         planar = series.options["planarconfig"]
         page = (*page, 1) if planar == "separate" else (1, *page) if planar else (1, *page, 1)
         stored: Any = (math.prod(series.shape) // math.prod(page), page[0], 1, *page[1:])
         axes = series.axes.replace("YXC", "YXS")
+        names = known.get("channel_names", ())
+        if len(names) == dict(zip(axes, series.shape, strict=False)).get("C", 1):
+            metadata["Channel"] = {"Name": names}
+        elif names:
+            lacks.add("channel_names")
         if "Z" not in axes:
             axes = axes.replace("I", "Q").replace("Q", "Z", 1)
         try:
             document.addimage(dtype, series.shape, stored, axes=axes, Name=image.name, **metadata)
         except (tifffile.OmeXmlError, IndexError) as error:
             raise ValueError(str(error)) from error
-    return document.tostring(declaration=True).encode(), lacks
+    # XML has no way to hold these characters, so a name gets their escapes as text.
+    text = NOT_XML.sub(lambda found: ascii(found[0])[1:-1], document.tostring(declaration=True))
+    return text.encode(), lacks

@@ -11,11 +11,13 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 from surenet.errors import InputError
 from surenet.io import mosaic, units
 from surenet.io.image import Image, ImageFile
-from surenet.io.lazy import LazyArray, usable_nodata
+from surenet.io.lazy import LazyArray
+from surenet.io.nodata import usable_nodata
 from surenet.io.tiff import exif, ome, tags
-from surenet.io.tiff.blocks import Expanded, Position, TiffArray, open_tiff
-from surenet.io.tiff.checks import check_pages, check_series
+from surenet.io.tiff.blocks import Expanded, TiffArray, open_tiff
+from surenet.io.tiff.checks import check_entries, check_pages, check_series
 from surenet.io.tiff.series import Native, Series
+from surenet.io.views import Position
 
 JPEG = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY}
 KEPT_COMPRESSIONS = {COMPRESSION.LZW, COMPRESSION.ZSTD}
@@ -50,9 +52,12 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
     first = tiff.pages.first
     native = Native([], tiff.byteorder, imagej=tiff.series[0].kind == "imagej")
     file = ImageFile(path, "TIFF", [], native=native, icc=first.iccprofile)
+    native.dropped += check_entries(first)
+    if tiff.is_scanimage and tiff.is_bigtiff:
+        native.dropped.append("ScanImage's own header")
     file.xmp = tags.text(first, tags.XMP)
     try:
-        file.exif = exif.extract(path, first)
+        file.exif = exif.extract(Path(tiff.filehandle.path), first)
     except exif.DAMAGE:
         native.dropped.append("EXIF (damaged)")
     if described and tiff.series[0].kind in ("ome", "mmstack", "shaped"):
@@ -62,7 +67,7 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
         native.dropped.append("OME-XML that does not describe this file")
     waiting = list(range(len(described))) if native.ome else []
 
-    for place, source in _choose(tiff, native.dropped):
+    for place, source, levels in _choose(tiff, native.dropped):
         check_series(source)
         data, series, axes = _describe(file, source, TiffArray(path, source, place, ome_only))
         if native.ome and source.kind == "ome":
@@ -70,6 +75,8 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
             waiting.remove(series.ome_images[0])
         elif native.ome:
             series.ome_images = waiting
+        series.levels = [{"Y": page.imagelength, "X": page.imagewidth} for page in levels]
+        series.levels_follow = len(source) == 1 and not any(page.is_subifd for page in levels)
         native.series.append(series)
         for position in range(series.count):
             image = Image(data, axes, source.name or path.stem, _calibration(source))
@@ -81,34 +88,44 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
                 image.axes, image.name = axes[:axis] + axes[axis + 1 :], f"position {position}"
             if missing := tags.text(source.keyframe, tags.GDAL_NODATA):
                 image.nodata = usable_nodata(float(missing), data.dtype)
-            image.mosaic = mosaic.from_tiff(source.keyframe)
+            image.mosaic, image.levels = mosaic.from_tiff(source.keyframe), series.levels
             file.images.append(image)
     if not file.images:
         raise InputError("it holds only previews; give the file with the full image")
+    if waiting and tiff.series[0].kind == "ome":
+        native.dropped.append("OME images that are previews, or whose files are missing")
     file.native_names += native.dropped
     file.warnings = list(dict.fromkeys(file.warnings))
     return file
 
 
-def _choose(tiff: Any, dropped: list[str]) -> list[tuple[tuple[int, int], Any]]:
-    """The series to denoise, each with its number and level."""
-    chosen = []
+def _choose(tiff: Any, dropped: list[str]) -> list[tuple[tuple[int, int], Any, list[Any]]]:
+    """The series to denoise, each with its number and level, and a page of each lower level."""
+    chosen: list[tuple[tuple[int, int], Any, list[Any]]] = []
     for number, series in enumerate(tiff.series):
-        if series.is_multifile and all(page is None or page.parent is not tiff for page in series):
-            dropped.append("images that lie in other files of the set")
-            continue
         for level, each in enumerate(series.levels):
             page = each.keyframe
             # In a plain file, tifffile takes any page of half the size for a level.
-            if level and (page.is_reduced or page.is_subifd or series.kind != "generic"):
-                dropped.append("lower resolution levels")
-            elif page.is_mask:
+            lower = level and (page.is_reduced or page.is_subifd or series.kind != "generic")
+            if page.is_mask:
                 dropped.append("transparency mask")
-            elif len(tiff.series) > 1 and (page.is_reduced or each.name.lower() in PREVIEWS):
+            elif chosen and (
+                (lower and chosen[-1][0][0] == number) or _hangs_below(each, chosen[-1][1])
+            ):
+                chosen[-1][2].append(page)
+            elif len(tiff.series) > 1 and (page.is_reduced or series.name.lower() in PREVIEWS):
                 dropped.append("preview images")
             else:
-                chosen.append(((number, level), each))
+                chosen.append(((number, level), each, []))
     return chosen
+
+
+def _hangs_below(series: Any, top: Any) -> bool:
+    """Whether a series is a reduced copy in the SubIFDs of another. tifffile misses some."""
+    page = series.keyframe
+    if not page.is_reduced or page.offset not in (top.keyframe.subifds or ()):
+        return False
+    return series.axes == top.axes and min(np.subtract(top.shape, series.shape)) >= 0
 
 
 def _describe(file: ImageFile, source: Any, data: LazyArray) -> tuple[LazyArray, Series, str]:
@@ -118,11 +135,14 @@ def _describe(file: ImageFile, source: Any, data: LazyArray) -> tuple[LazyArray,
     series = Series(source.shape, source.axes, _options(source), page.shape, None, kept, typed)
     options = series.options
     native.dropped += dropped
-    if len(source) > 1 and source.kind in ("generic", "uniform"):
-        second = source[1].aspage()
-        if second.description not in ("", page.description):
-            native.dropped.append("descriptions of the pages after the first")
-        if not page.is_subifd and source[-1].index - page.index >= len(source):
+    if len(source) > 1:
+        second = source[1]
+        # The other files of a set are closed by now.
+        own = second.offset and not second.parent.filehandle.closed
+        if own and tags.differ(page, second.aspage()):
+            native.dropped.append("descriptions and text tags of the pages after the first")
+        generic = source.kind in ("generic", "uniform")
+        if generic and not page.is_subifd and source[-1].index - page.index >= len(source):
             native.dropped.append("the order of the pages, which are grouped by size")
     if page.compression != COMPRESSION.NONE:
         same = page.compression in KEPT_COMPRESSIONS
@@ -133,6 +153,7 @@ def _describe(file: ImageFile, source: Any, data: LazyArray) -> tuple[LazyArray,
         file.warnings.append("JPEG compression is lossy and has reshaped the noise")
         if page.photometric == PHOTOMETRIC.YCBCR:
             options["photometric"] = PHOTOMETRIC.RGB
+            series.tags = [tag for tag in kept if tag[0] not in tags.YCBCR]
 
     if page.photometric == PHOTOMETRIC.PALETTE:
         if _is_lookup_table(page):

@@ -22,6 +22,12 @@ class Series:
     """Tags that hold only for the source's type, such as the largest value."""
     ome_images: list[int] = field(default_factory=list)
     """For each image, which Image element of the OME-XML describes it."""
+    levels: list[dict[str, int]] = field(default_factory=list)
+    """As in ``Image``."""
+    levels_follow: bool = False
+    """Whether the lower levels are the next pages, as in a GeoTIFF, and not in SubIFDs."""
+    order: list[int] | None = None
+    """Which axis of the image each axis is, if they are stored in another order."""
 
     @property
     def position_axis(self) -> int | None:

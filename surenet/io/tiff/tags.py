@@ -6,16 +6,22 @@ from typing import Any
 import tifffile
 
 from surenet.io import mosaic
+from surenet.io.image import Request
 from surenet.io.tiff.series import Tag
 
-ASCII, ORIENTATION, HISTORY, XMP, GDAL_NODATA = 2, 274, 37395, 700, 42113
+BYTE, ASCII = 1, 2
+ORIENTATION, HISTORY, XMP, GDAL_NODATA = 274, 37395, 700, 42113
 # They describe the layout of the pixels, or the writer gets them by another way.
 REWRITTEN = tifffile.TIFF.TAG_FILTERED | {
     *(254, 255, 270, 282, 283, 288, 289, 292, 293, 296, 305, 320, 347),
-    *range(512, 533),
+    *range(512, 529),
+    530,
     *(XMP, 34675, HISTORY),
 }
+FRACTIONS = {5: "I", 10: "i"}
 VALUE_RANGE = {280, 281, 340, 341}
+YCBCR = {529, 531, 532}  # The coefficients, the chroma's position, and black and white.
+ON_EVERY_PAGE = {ORIENTATION, *YCBCR}
 # Private tags may hold offsets into the old file, so only text and these are copied:
 # IPTC, Photoshop, GeoTIFF, ImageJ, the electron microscopes of Zeiss and FEI, and colour filters.
 PRIVATE = {33723, 34377, 33550, 33922, 34264, 34735, 34736, 50838, 50839, 34118, 34682}
@@ -33,6 +39,14 @@ def raw(tag: Any) -> bytes:
         return stream.read(size)
 
 
+def copied(tag: Any) -> Tag:
+    """A tag to write into a file of the same byte order."""
+    value: Any = raw(tag)
+    if tag.dtype in FRACTIONS:  # Given as bytes, tifffile would count each fraction twice.
+        value = struct.unpack(f"{tag.parent.byteorder}{2 * tag.count}{FRACTIONS[tag.dtype]}", value)
+    return tag.code, int(tag.dtype), tag.count, value, tag.code not in ON_EVERY_PAGE
+
+
 def sort_tags(page: Any) -> tuple[list[Tag], list[Tag], list[str]]:
     """The tags to copy, those to copy if the type stays, and the names of the rest."""
     kept: list[Tag] = []
@@ -43,11 +57,25 @@ def sort_tags(page: Any) -> tuple[list[Tag], list[Tag], list[str]]:
             continue
         safe = tag.code < 2**15 or tag.code in PRIVATE or tag.dtype == ASCII
         if safe and tag.code not in PER_PLANE and tag.dtype <= 12:
-            copy = tag.code, int(tag.dtype), tag.count, raw(tag), tag.code != ORIENTATION
-            (typed if tag.code in VALUE_RANGE else kept).append(copy)
+            (typed if tag.code in VALUE_RANGE else kept).append(copied(tag))
         else:
             dropped.append(f"TIFF tag {tag.name}")
     return kept, typed, dropped
+
+
+def notes(request: Request) -> list[Tag]:
+    """The tags for the XMP, and for the history with the provenance."""
+    xmp, record = request.like.xmp, request.record
+    found: list[Tag] = [(XMP, BYTE, len(xmp), xmp, True)] if xmp else []
+    return found + ([(HISTORY, ASCII, 0, record.encode(), True)] if record else [])
+
+
+def differ(page: Any, other: Any) -> bool:
+    """Whether a later page has text of its own, such as a time stamp. Only the first's is kept."""
+    return any(
+        tag.dtype == ASCII and tag.value and tag.value != page.tags.valueof(tag.code)
+        for tag in other.tags
+    )
 
 
 def text(page: Any, code: int) -> bytes | None:

@@ -1,14 +1,21 @@
 # Each target sets up .venv with pip by itself.
 PYTHON ?= python3
 BIN := .venv/bin
+VIEWER := .venv/viewer
+PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: demo test lint
+.PHONY: demo test test-viewer lint
 
 demo: .venv/installed
 	$(BIN)/surenet denoise data/samples/cell.png -o demo-cell.png --report demo-cell.html --overwrite
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+
+# Needs Xvfb, Mesa and Qt's xcb libraries; .ci/run lists Debian's packages.
+test-viewer: $(VIEWER)/installed
+	xvfb-run --auto-servernum --server-args="-screen 0 1400x1000x24" \
+		$(VIEWER)/bin/python -m pytest tests/viewer
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,6 +25,8 @@ lint: .venv/installed-dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+# torchvision works only with the torch release that it was built for. Installed in one command, as
+# here, pip picks such a pair (2.14.1 and 0.29.1, for example), so do not install torch beforehand.
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e .
 	touch $@
@@ -25,3 +34,11 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e ".[dev]"
 	touch $@ .venv/installed
+
+# napari gets its own environment, so that `make test` shows that nothing else needs it. A path file
+# lends it the packages of .venv, which are gigabytes.
+$(VIEWER)/installed: .venv/installed-dev
+	$(PYTHON) -m venv $(VIEWER)
+	$(BIN)/python -c '$(PACKAGES)' >"$$($(VIEWER)/bin/python -c '$(PACKAGES)')/dependencies.pth"
+	$(VIEWER)/bin/pip install -e ".[napari]" "napari[pyqt6]" pytest-qt
+	touch $@

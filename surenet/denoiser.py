@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from surenet import faint
 from surenet.devices import plain_tensors
 from surenet.errors import InputError
+from surenet.estimation.bands import stripe_shares, without_bands
 from surenet.frame import Frame, centred, is_rgb, prepare
 from surenet.noise import Gaussian, Noise
 from surenet.noise.deviation import Deviation
@@ -66,6 +67,14 @@ class Denoiser(nn.Module):
         """
         self._check(batch)
         noise = as_noise(noise, batch)
+        if batch.ndim == 4 and any(stripe_shares(noise)):
+            items = [(slice(i, i + 1), *[slice(None)] * 3) for i in range(len(batch))]
+            return torch.cat(
+                [self._denoised(*without_bands(batch[i], noise.crop(i))) for i in items]
+            )
+        return self._denoised(batch, noise)
+
+    def _denoised(self, batch: Tensor, noise: Noise) -> Tensor:
         frame, restore = prepare(batch, noise)
         rgb = [is_rgb(item[None], noise) for item in batch]
         if len(set(rgb)) == 1:

@@ -11,7 +11,7 @@ from surenet import invalid, spikes
 from surenet.noise import Gaussian, Noise, PerChannel
 from surenet.noise.base import Function
 from surenet.noise.deviation import Deviation
-from surenet.noise.poisson import without_pattern
+from surenet.settling import settled
 
 REACH = invalid.REACH + spikes.REACH
 """How many pixels away ``prepare`` looks, beyond the noise model's own reach."""
@@ -86,7 +86,7 @@ def prepare(
         rgb: As in ``Frame``.
         level: What stands in far from any valid pixel; by default ``typical_level(noisy)``.
     """
-    noisy, noise = without_pattern(noisy, noise)
+    noisy, noise = settled(noisy, noise)
     whole, gaps = noisy, invalid.gaps(noisy)
     if gaps is not None:
         # A region without one photon is a measurement. Bridged, it would draw light into it.

@@ -11,7 +11,7 @@ from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
 from surenet.noise.base import Function
 from surenet.noise.gaussian import as_noise
-from surenet.noise.poisson import without_pattern
+from surenet.settling import settled
 
 
 @plain_tensors()
@@ -48,7 +48,7 @@ def sure(
     model, apply = as_noise(noise, batch), function
     if hasattr(function, "takes_noise"):
         # A surenet model removes a camera's pattern, so its error is judged without it.
-        batch, model = without_pattern(batch, model)
+        batch, model = settled(batch, model)
         apply = partial(_with_noise, function, model)
     estimate = apply(batch)
     if type(model) is Gaussian and isinstance(model.sigma, float):

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from surenet.estimation.cells import CELL, LEVELS
-from surenet.estimation.learnt import find_factors
-from surenet.estimation.network import REACH
-from surenet.invalid import gaps
+from surenet.estimation.learnt import find_factors, reach_of_factors
+from surenet.invalid import FILLED_SIDE, gaps
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import with_values
 from surenet.noise.poisson import without_pattern
@@ -42,5 +41,8 @@ def settled(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
 
 def settling_extent(noise: Noise) -> tuple[int, int]:
     """How many pixels away ``settled`` looks, and the period of its grid."""
-    uneven = any(getattr(model, "uneven", 0) for model in getattr(noise, "models", [noise]))
-    return (REACH + 2 * CELL, CELL) if uneven else (0, 1)
+    uneven = [model for model in getattr(noise, "models", [noise]) if getattr(model, "uneven", 0)]
+    if not uneven:
+        return 0, 1
+    white = any(not getattr(model, "subbands", None) for model in uneven)
+    return reach_of_factors(white) + FILLED_SIDE, CELL

@@ -49,7 +49,7 @@ def without_lone_pixels(pixels: Tensor, deviation: Tensor) -> Tensor:
         down = (pixels - wide[..., :-2, :-2]).abs_()
         up = (pixels - wide[..., :-2, 2:]).abs_()
         height = torch.maximum(down, up, out=down).div_(deviation)
-        if not height.max() > _LONE[0] / 2 + 2:
+        if not height.nan_to_num_(0).max() > _LONE[0] / 2 + 2:
             return pixels
         places = (height > _LONE[0] / 2 + 2).nonzero(as_tuple=True)
     steps = torch.tensor([(r, c) for r in range(3) for c in range(3) if (r, c) != (1, 1)])

@@ -1,5 +1,6 @@
 """Finding the noise model from the noisy pixels alone."""
 
-from surenet.estimation.choice import Estimate, estimate
+from surenet.estimation.choice import estimate
+from surenet.estimation.physical import Estimate
 
 __all__ = ["Estimate", "estimate"]

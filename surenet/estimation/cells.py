@@ -70,7 +70,10 @@ def measure_cells(pixels: Tensor) -> Cells:
     valid = whole & (size[:, :1, 0, :2].amax(2) > torch.tensor(1.001 * _FLOOR).log())
     kept = valid[:, :, None, None]
     return Cells(
-        size.where(kept, 0), shape.where(kept, 0), brightness.where(valid, 0), valid.float()
+        size.where(kept, 0),
+        shape.where(kept, 0),
+        brightness.where(valid, 0).clamp(-1e6, 1e6),
+        valid.float(),
     )
 
 

@@ -1,195 +1,148 @@
-"""From measurements to a model: first the dependence on level, then the correlation."""
+"""From pixels to a noise model: a physical one where that fits, and otherwise a learnt one."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
-from surenet.estimation.blocks import cut_blocks
-from surenet.estimation.clipping import clipped_pixels, low_counts
-from surenet.estimation.correlation import confidence, fit_spectra
+from surenet.estimation.cells import CELL, LEVELS, measure_cells
+from surenet.estimation.clipping import clipped_pixels
 from surenet.estimation.drawings import is_drawing
-from surenet.estimation.levels import Floor, Line, fit_line, noise_floor
-from surenet.estimation.rings import Rings, measure_rings
+from surenet.estimation.learnt import Finding, find_factors, find_profile
+from surenet.estimation.physical import Estimate, count_photons, fit_white
 from surenet.estimation.stripes import stripe_variances
 from surenet.invalid import without_filled
-from surenet.noise import Correlated, Gaussian, Noise, PerChannel, Poisson, PoissonGaussian
-from surenet.noise.correlated import with_correlation
-from surenet.transforms import to_opponent
+from surenet.noise import Correlated, Gaussian, Noise, PerChannel
+from surenet.noise.correlated import from_profile, with_correlation
+from surenet.spikes import without_lone_pixels
 
-_FEWEST_BLOCKS = 16
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A noise model, and the relative standard ``error`` of its variance."""
-
-    noise: Noise
-    error: float
-    warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Channel:
-    """What one channel says on its own, in units where ``pixel = centre + scale * value``."""
-
-    centre: float
-    scale: float
-    clipped: Tensor
-    floor: Floor
-    line: Line | None = None
-    counts: Poisson | None = None
-    striped: bool = False
+# Beyond this ``_misfit``, a physical model is given up. Where one is right, it is below 0.05.
+_MISFIT = 0.1
+# Texture down to the finest scale raises a physical fit. The estimator is less exact, but sees
+# through texture, so it is believed where it finds less than this share of that fit's deviation.
+_TEXTURED = 0.9
+_WHITE = 0.3  # In doubt the noise is taken as white, which removes the least.
+_SURE = 0.12  # The doubt that the estimator has on a plain image.
+_DOUBTFUL = 0.33  # The mean log error of the profile, beyond which the user is warned.
 
 
 def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
     """The noise of (plane, channel, row, column), pooled over planes. NaN pixels are ignored.
 
-    Three channels are RGB. ``kind`` is ``"auto"`` or the kind of model to fit.
+    Three channels are RGB, and four a Bayer cell. ``kind`` is ``"auto"`` or the kind to fit.
     """
-    pixels = without_filled(pixels.detach().cpu(), 16)
-    channels = [_measure(planes) for planes in pixels.unbind(1)]
-    dependent = "poisson" in kind or (
-        kind == "auto" and any(c.counts or (c.line and c.line.significant) for c in channels)
+    raw = pixels.detach().cpu()
+    pixels = without_filled(raw, CELL)
+    if kind in ("auto", "poisson", "poisson-gaussian") and (counts := count_photons(raw, pixels)):
+        return counts
+    if kind.startswith("correlated"):
+        return _correlated(pixels, kind)
+    # One sensor made all four colours of a mosaic, and its noise is white.
+    if mosaic := pixels.shape[1] == 4:
+        pixels = pixels.flatten(0, 1)[:, None]
+    if kind != "auto" or any(map(_is_plain, pixels.unbind(1))):
+        return fit_white(pixels, kind)
+    if not mosaic and _has_stripes(pixels):
+        return _striped(pixels, fit_white(pixels, kind, striped=True))
+    finding = find_profile(pixels)
+    if finding is None:
+        return fit_white(pixels, kind)
+    if finding.white > _WHITE or mosaic:
+        return _white(pixels, finding)
+    return _learnt(finding, replace(_spectrum(pixels, finding), uneven=1))
+
+
+def _white(pixels: Tensor, finding: Finding) -> Estimate:
+    """The physical fit, unless the estimator shows it to be wrong."""
+    found, sigma = fit_white(pixels, "auto"), finding.profile.log().mean().exp().item()
+    # Clipping takes noise away. The fit allows for that, and the estimator sees what is left.
+    clipped = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
+    if _misfit(pixels.masked_fill(clipped, math.nan), found.noise) >= _MISFIT:
+        return _learnt(finding, Gaussian(sigma, uneven=1))
+    typical = found.noise.variance(pixels[..., ::4, ::4].double()).clamp(min=0).log().nanmean()
+    share = sigma / (typical / 2).exp().clamp(min=1e-300).item()
+    if share >= _TEXTURED or clipped.float().mean() > 0.01:
+        return found
+    return _learnt(finding, found.noise.scaled(share))
+
+
+def _spectrum(pixels: Tensor, finding: Finding) -> Correlated:
+    """The estimator's profile, as noise that does not depend on where the wavelet's grid lies."""
+    # Enlarged noise can be empty at the finest level on one grid, and strong on the other.
+    other = find_profile(pixels[..., 1:, 1:]) or finding
+    profile = ((finding.profile.square() + other.profile.square()) / 2).sqrt()
+    # The estimator errs upwards when in doubt. The colour model has learnt to expect that.
+    return from_profile(
+        profile * (1 if len(profile) == 3 else math.exp(min(0, _SURE - finding.doubt)))
     )
-    models = [_shot_noise(c, kind) if dependent else _gaussian(c) for c in channels]
-    noise = _joined(models)
-    errors = [
-        0.01 if c.counts and dependent else (c.line if dependent and c.line else c.floor).error
-        for c in channels
-    ]
-    clipped = torch.stack([c.clipped for c in channels], 1)
-    found = Estimate(noise, float(np.mean(errors)))
-    if any(c.line is None and c.floor.error for c in channels) and pixels.isfinite().any():
-        found.warnings.append("there are few pixels to find the noise from; state it if you can")
-    silent = any(c.floor.variance == 0 for c in channels)
-    if silent or isinstance(noise, PerChannel) or not kind.startswith(("auto", "correlated")):
-        return found
-    return _with_correlation(found, pixels, clipped, channels, forced=kind != "auto")
 
 
-def _measure(planes: Tensor) -> _Channel:
-    values = planes[planes.isfinite()]
-    if len(values) < 9 or values.min() == values.max() or is_drawing(planes):
-        silent = Floor(0, 0, error=float(len(values) < 9))
-        return _Channel(0, 1, torch.zeros_like(planes, dtype=torch.bool), silent)
-    # Statistics are taken on values of size 1, so that no square leaves the range of float32.
-    some = values[:: max(1, len(values) // 4096)]
-    centre = some.median().item()
-    scale = (some - centre).abs().median().item() or (values - centre).abs().mean().item()
-    unit = ((planes - centre) / scale).float()
-    counts = low_counts(planes)
-    clipped = clipped_pixels(planes)
-    if counts:
-        clipped &= planes > values.min()
-    blocks = cut_blocks(unit, clipped)
-    if len(blocks) < _FEWEST_BLOCKS:
-        return _Channel(centre, scale, clipped, _from_differences(unit))
-    striped = any(stripe_variances(unit))
-    line = fit_line(blocks, striped)
-    return _Channel(centre, scale, clipped, noise_floor(blocks, striped), line, counts, striped)
+def _has_stripes(pixels: Tensor) -> bool:
+    return any(any(stripe_variances(planes)) for planes in pixels.unbind(1))
 
 
-def _from_differences(planes: Tensor) -> Floor:
-    """For lines and tiny images: the median size of second differences along the longer side."""
-    curvature = planes.diff(n=2, dim=1 if planes.shape[1] > planes.shape[2] else 2).abs()
-    count = int(curvature.isfinite().sum())
-    if count < 8:
-        return Floor(0, 0, 1)
-    return Floor(0, (curvature.nanmedian().item() / 0.6745) ** 2 / 6, 3 / math.sqrt(count))
+def _is_plain(planes: Tensor) -> bool:
+    """Whether a channel is constant or a drawing, and so has no noise at all."""
+    return not planes.diff().nan_to_num().any() or is_drawing(planes)
 
 
-def _gaussian(channel: _Channel) -> Gaussian:
-    return Gaussian(channel.scale * math.sqrt(channel.floor.variance))
+def _learnt(finding: Finding, noise: Noise) -> Estimate:
+    found = Estimate(noise, 2 * finding.doubt)
+    if finding.doubt > _DOUBTFUL:
+        found.warnings.append(
+            f"noise is hard to tell from detail here, and may be off by a factor of "
+            f"{math.exp(finding.doubt):.1f}; check the result, or state the noise"
+        )
+    return found
 
 
-def _shot_noise(channel: _Channel, kind: str) -> Noise:
-    line, scale = channel.line, channel.scale
-    if channel.counts:
-        return channel.counts
-    if channel.floor.variance == 0:
-        return Gaussian(0.0)
-    if line is None:
-        level, variance, gain = channel.centre, channel.floor.variance * scale**2, 0.0
-    else:
-        level, variance = channel.centre + scale * line.lowest, line.base * scale**2
-        gain = line.slope * scale
-    if line is None or not (line.significant or (gain > 0 and "poisson-gaussian" in kind)):
-        level = channel.centre + scale * channel.floor.level
-        variance = channel.floor.variance * scale**2
-        if "poisson" in kind and level > 0:
-            return Poisson(variance / level)  # One level shows no slope: assume no offset.
-        gain = math.sqrt(variance) / 300  # As good as none.
-    # Only the line is measurable, not how it divides into offset and read noise.
-    at_zero = variance - gain * level
-    if kind == "poisson":
-        return Poisson(gain, -at_zero / gain)
-    if at_zero >= 0:
-        return PoissonGaussian(gain, 0.0, math.sqrt(at_zero))
-    return PoissonGaussian(gain, -at_zero / gain, 0.0)
+def _misfit(pixels: Tensor, noise: Noise) -> float:
+    """The rms of the log ratio between the noise in each cell and that of a white model.
+
+    There are two witnesses. The finest detail is exact, but texture raises it. The estimator sees
+    through texture, but is only good to a tenth or so. What counts is what both agree on.
+    """
+    if min(pixels.shape[2:]) < CELL:
+        return 0.0
+    standard = noise.standardise(pixels)
+    calm = (standard.pixels - standard.pixels.nanmedian()).float()
+    calm = without_lone_pixels(calm, torch.ones(()))
+    cells, unit = measure_cells(calm), torch.ones(pixels.shape[1], LEVELS, 3)
+    finest, middle = cells.sizes[:, :, 0, -1].mean(1, True), cells.sizes[:, :, 1, -1].mean(1, True)
+    first, second = avg_pool2d(find_factors(calm, unit).log(), CELL), finest
+    if (variance := standard.deviation.pixel_variance()) is not None:
+        expected = avg_pool2d(variance.mean(1, keepdim=True), CELL).log() / 2
+        first, second = first - expected, second - expected
+    # Unlike white noise, texture is stronger at the next scale, which discounts an excess.
+    excess = (torch.minimum(first, second) - 2 * (middle - finest).relu()).relu()
+    agreed = excess + torch.maximum(first, second).clamp(max=0)
+    return agreed[cells.valid > 0].square().nanmean().sqrt().nan_to_num().item()
 
 
-def _joined(models: list[Any]) -> Noise:
-    if len(models) == 1:
-        return models[0]
-    if all(isinstance(model, Gaussian) for model in models):
-        sigmas = [model.sigma for model in models]
-        return Gaussian(float(np.mean(sigmas)) if max(sigmas) < 1.05 * min(sigmas) else sigmas)
-    if all(isinstance(model, PoissonGaussian) for model in models):
-        gain, offset, read = zip(*((m.gain, m.offset, m.read) for m in models), strict=True)
-        counts = all(isinstance(model, Poisson) for model in models)
-        return Poisson(gain, offset) if counts else PoissonGaussian(gain, offset, read)
-    return PerChannel(models)
-
-
-def _with_correlation(
-    found: Estimate, pixels: Tensor, clipped: Tensor, channels: list[_Channel], forced: bool
-) -> Estimate:
-    if any(c.counts or c.line is None for c in channels) and not forced:
-        return found
-    color, striped = len(channels) == 3, any(c.striped for c in channels)
-    base = found.noise
-    if color and isinstance(base, Gaussian):
-        base = Gaussian(float(np.mean(base.sigma)))  # One scale keeps colour apart from brightness.
-    stable = base.stabilise(pixels)
-    stable = (stable - stable.nanmean((0, 2, 3), keepdim=True)).float()
-    if color:
-        stable, clipped = to_opponent(stable), clipped.float().mean(1, keepdim=True)
-    components = stable.unbind(1)
-    rings = [r for part in components if (r := measure_rings(part, clipped[:, 0], striped))]
-    if len(rings) < len(components):
-        return found
-    trust = 1.0 if forced else confidence(rings)
-    if trust > 0:
-        shapes = fit_spectra(rings, striped, trust)
-    elif striped or (color and _colours_correlate(rings)):
-        shapes = [
-            {"variance": r.deviations()[1][5] ** 2, "width": 0.0, "white": 1.0} for r in rings
-        ]
-    else:
-        return found
-    for shape, part in zip(shapes, components, strict=True):
-        rows, columns = stripe_variances(part) if striped else (0, 0)
-        total = shape["variance"] + rows + columns
-        white = shape["white"] * shape["variance"] / total
-        shape.update(variance=total, white=white, rows=rows / total, columns=columns / total)
-    values: dict[str, Any] = {name: [shape[name] for shape in shapes] for name in shapes[0]}
-    deviations = np.sqrt(values.pop("variance"))
-    values = {name: each if len(set(each)) > 1 else each[0] for name, each in values.items()}
-    sigma = float(np.sqrt(np.mean(deviations**2)))
-    correlation = Correlated(sigma, opponent=deviations / sigma if color else None, **values)
-    few, many = rings[0].deviations()
-    # Low frequencies cannot be measured as well as high ones, and most of the variance is there.
-    error = math.hypot(0.03, 2 * math.log(many[2] / few[2]), 1 - trust, 3 / rings[0].blocks ** 0.5)
+def _correlated(pixels: Tensor, kind: str) -> Estimate:
+    """A correlated model on request: the level's line if it is asked for, and the profile."""
+    striped = _has_stripes(pixels)
+    found = fit_white(pixels, "poisson-gaussian" if "poisson" in kind else "gaussian", striped)
     if striped:
-        found.warnings.append("the noise has stripes; those wider than a few pixels remain")
-    return replace(found, noise=with_correlation(base, correlation), error=error)
+        return _striped(pixels, found)
+    base = found.noise if "poisson" in kind else Gaussian(1.0)
+    stable = base.stabilise(pixels)
+    finding = None if pixels.shape[1] == 4 else find_profile(stable)
+    if finding is None or isinstance(base, PerChannel):
+        return found
+    return _learnt(finding, with_correlation(base, _spectrum(stable, finding)))
 
 
-def _colours_correlate(rings: list[Rings]) -> bool:
-    """Whether brightness holds far more of the finest noise than either colour difference."""
-    luminance, *chroma = (component.deviations()[1][5] for component in rings)
-    return luminance > 1.5 * max(chroma)
+def _striped(pixels: Tensor, found: Estimate) -> Estimate:
+    """White noise, with the offsets that its rows and columns share."""
+    if isinstance(found.noise, PerChannel):
+        return found
+    stable = found.noise.stabilise(pixels)
+    stripes = [stripe_variances(planes) for planes in stable.unbind(1)]
+    rows, columns = torch.tensor(stripes).mean(0).tolist()
+    total = 1 + rows + columns
+    shares = {"white": 1 / total, "rows": rows / total, "columns": columns / total}
+    shape = Correlated(total**0.5, width=0.0, **shares)
+    return replace(found, noise=with_correlation(found.noise, shape))

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from surenet.estimation.blocks import OFF_AXIS, ORDER, cut_blocks, quantile
 from surenet.noise import Poisson
 
 
@@ -30,21 +29,46 @@ def low_counts(planes: Tensor) -> Poisson | None:
     the values are whole steps above the lowest, and the variance is one step for each of them.
     """
     values = planes[planes.isfinite()]
-    lowest = values.min()
+    if len(values) == 0 or (values == (lowest := values.min())).sum() < 0.002 * len(values):
+        return None
     above = values[values > lowest] - lowest
-    if not 0 < len(above) < 0.998 * len(values):
+    if len(above) == 0:
         return None
     steps = above / above.min()
-    blocks = cut_blocks((planes - lowest) / above.min())
-    if len(blocks) == 0 or ((steps - steps.round()).abs() > 0.05).float().mean() > 0.01:
+    if ((steps - steps.round()).abs() > 0.05).float().mean() > 0.01:
         return None
+    # With few zeros and many levels, the line of variance against level is the better guide.
+    if len(above) > 0.95 * len(values) and steps.mean() > 10:
+        return None
+    counts = ((planes - lowest) / above.min()).float()
+    # Counts are white, so pixels two apart must scatter no more than neighbours do.
+    if _scatter_like_counts(counts, 1, 1.15) and _scatter_like_counts(counts, 2, 1.6):
+        return Poisson(above.min().item(), lowest.item())
+    return None
 
-    def holds(band: Tensor, share: float) -> bool:
-        """Whether a band's variance is the level, in the dimmest blocks that hold no source."""
-        ratio = blocks.power[:, band].mean(1) / blocks.level
-        dim = (blocks.level <= quantile(blocks.level, share)) & (ratio < 4)
-        return bool(0.85 < ratio[dim].mean() < 1.15)
 
-    # Counts are white, so middle frequencies must agree too. There, spots show sooner.
-    fits = holds(ORDER >= 8, 0.9) and holds(OFF_AXIS & (ORDER >= 4) & (ORDER < 8), 0.5)
-    return Poisson(above.min().item(), lowest.item()) if fits else None
+def _scatter_like_counts(counts: Tensor, apart: int, most: float) -> bool:
+    """Whether ``(a - b - c + d)^2 / (a + b + c + d)`` of a square's corners has a mean near 1.
+
+    For counts that is so at any level, and a slope or a straight edge cancels. The dimmer and the
+    brighter squares must each show it, or any noise would at some level.
+    """
+    if min(counts.shape[1:]) < 8:
+        return False
+    upper, lower = counts[:, :-apart], counts[:, apart:]
+    first, second = (
+        upper[..., :-apart] + lower[..., apart:],
+        upper[..., apart:] + lower[..., :-apart],
+    )
+    lit = first + second > 1.5  # A lone count gives 1 whatever made it.
+    total = (first + second)[lit]
+    ratios = (first - second)[lit].square() / total
+    if len(total) == 0:
+        return True
+    dim = total <= total.median()
+    for half, limit in (dim, most), (~dim, 2 * most):  # The curve of a bright spot adds to it.
+        own = ratios[half & (ratios < 7)]  # Not those on a corner or a hot pixel.
+        chance = 6 / max(len(own), 1) ** 0.5
+        if half.any() and not 0.8 - chance < own.mean() < limit + chance:
+            return False
+    return True

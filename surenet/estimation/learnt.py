@@ -10,10 +10,12 @@ from torch.nn.functional import interpolate, pad
 
 from surenet.devices import constant
 from surenet.estimation.cells import CELL, Cells, measure_cells, rough_unit
-from surenet.estimation.network import Estimator, with_three_channels
+from surenet.estimation.network import REACH, Estimator, with_three_channels
+from surenet.transforms.borders import local_mean
 
 WEIGHTS = Path(__file__).parents[1] / "weights" / "estimator.safetensors"
 _FEWEST_CELLS = 6
+_NEIGHBOURHOOD = 3  # Cells to each side.
 
 
 class Finding(NamedTuple):
@@ -34,7 +36,7 @@ class Finding(NamedTuple):
 def _estimator() -> Estimator:
     with torch.random.fork_rng(devices=[]):  # Building layers draws random numbers.
         estimator = Estimator()
-    estimator.load_state_dict(safetensors.torch.load_file(WEIGHTS))
+    estimator.load_state_dict(safetensors.torch.load(WEIGHTS.read_bytes()))
     return estimator.eval().requires_grad_(False)
 
 
@@ -61,10 +63,32 @@ def find_factors(pixels: Tensor, profile: Tensor) -> Tensor:
     logs = pad((profile / unit).log().float(), (0, 0, 0, 0, 0, 3 - len(profile)))
     color = torch.full((len(pixels),), float(pixels.shape[1] == 3))
     cells = _cells(pixels.cpu(), unit)
-    factors = _estimator().factors(cells, color, logs.expand(len(pixels), -1, -1, -1))
+    logs = logs.expand(len(pixels), -1, -1, -1)
+    factors = _estimator().factors(cells, color, logs)
+    if (profile == unit).all():
+        # The estimator leans towards the level that it is told, and white noise may be far from
+        # that in a whole plane. So it is asked again, around the level of the neighbourhood.
+        level = _around(_capped(factors, cells, len(profile)), cells, _NEIGHBOURHOOD).nan_to_num()
+        anchored = cells._replace(sizes=cells.sizes - level[:, None, None])
+        factors = _capped(level + _estimator().factors(anchored, color, logs), cells, len(profile))
     factors = interpolate(factors, scale_factor=CELL, mode="bilinear").exp()
     rows, columns = (size % CELL for size in pixels.shape[2:])
     return pad(factors, (0, columns, 0, rows), "replicate").to(pixels)
+
+
+def reach_of_factors(white: bool) -> int:
+    """How many pixels away ``find_factors`` looks."""
+    return 2 * REACH + _NEIGHBOURHOOD * CELL if white else REACH
+
+
+def _capped(factors: Tensor, cells: Cells, channels: int) -> Tensor:
+    """White noise cannot be stronger than the finest detail, which is measured more exactly."""
+    finest = (2 * cells.sizes[:, :channels, 0, -1]).exp().mean(1, keepdim=True)
+    return factors.fmin(_around(finest, cells, 1).log() / 2)
+
+
+def _around(values: Tensor, cells: Cells, radius: int) -> Tensor:
+    return local_mean(values * cells.valid, 2, radius) / local_mean(cells.valid, 2, radius)
 
 
 def _cells(pixels: Tensor, unit: float) -> Cells:

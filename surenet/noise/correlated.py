@@ -2,16 +2,25 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Noise
+from surenet.noise.base import Noise, with_values
 from surenet.noise.gaussian import Gaussian
 from surenet.noise.poisson import PoissonGaussian
-from surenet.noise.spectrum import blur_spectrum, frequency_grid, subband_variances
+from surenet.noise.spectrum import (
+    TABLE,
+    blur_spectrum,
+    frequency_grid,
+    pixel_variance,
+    subband_variances,
+    table_spectrum,
+    table_variances,
+)
 from surenet.noise.values import Values, against, each, white_like
 from surenet.transforms import Transform, from_opponent
 
@@ -24,6 +33,10 @@ class _Correlation(Noise):
     each pixel, row and column. The rest has the spectrum of ``blur_spectrum``. With ``opponent``,
     the relative deviations of luminance and the two colour differences, the noise is independent
     between those three components, and the other values describe them instead of R, G and B.
+
+    ``subbands`` gives the spectrum as a table, in place of ``width``, ``tail``, ``aspect`` and
+    ``white``: the relative deviations of the three Haar subbands at each of four levels, from fine
+    to coarse. With ``opponent`` it may hold three such tables, one after another.
     """
 
     width: Values = 1.0
@@ -33,10 +46,17 @@ class _Correlation(Noise):
     rows: Values = 0.0
     columns: Values = 0.0
     opponent: Values | None = None
+    subbands: Values | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count = max(np.size(value) for value in self._shape().values())
+        sizes = {name: np.size(value) for name, value in self._shape().items()}
+        tables = (TABLE, 3 * TABLE) if self.opponent is not None else (TABLE,)
+        if sizes.pop("subbands") not in tables and self.subbands is not None:
+            raise InputError(f"subbands must be {TABLE} numbers, or {3 * TABLE} with 'opponent'")
+        if self.subbands is not None and not np.all(self.subbands):
+            raise InputError("every number in subbands must be above zero")
+        count = max(sizes.values())
         shares = [each(share, count) for share in (self.white, self.rows, self.columns)]
         if np.sum(shares, 0).max() > 1 + 1e-4:
             raise InputError("white, rows and columns are shares; they must sum to at most 1")
@@ -59,7 +79,11 @@ class _Correlation(Noise):
         responses = transform.power_responses(torch.zeros(1))[:, 0]  # The gain along a stripe.
         variances = []
         for shape in self._components(channels):
-            variance = subband_variances(_spectrum(shape, frequency_grid()), transform)
+            if shape["subbands"] and transform.wavelet == "haar" and transform.ndim == 2:
+                unstriped = 1 - shape["rows"] - shape["columns"]
+                variance = unstriped * table_variances(shape["subbands"], transform.levels)
+            else:
+                variance = subband_variances(_spectrum(shape, frequency_grid()), transform)
             if transform.ndim == 1:
                 variance = variance + shape["columns"]
             else:
@@ -80,16 +104,22 @@ class _Correlation(Noise):
     def channel(self, index: int, channels: int) -> Noise:
         if self.opponent is not None:
             raise InputError("noise with 'opponent' describes RGB colour; give the axis as S")
-        return super().channel(index, channels)
+        own = Noise.channel(with_values(self, {"subbands": None}), index, channels)
+        return with_values(own, {"subbands": self.subbands})
 
     def _shape(self) -> dict:
         return {field.name: getattr(self, field.name) for field in fields(_Correlation)}
 
-    def _components(self, channels: int) -> list[dict[str, float]]:
+    def _components(self, channels: int) -> list[dict[str, Any]]:
         shape = self._shape()
         if shape.pop("opponent") is not None and channels != 3:
             raise InputError(f"noise with 'opponent' needs three colours, not {channels}")
-        return [{k: each(v, channels)[c] for k, v in shape.items()} for c in range(channels)]
+        tables = (shape.pop("subbands") or ()) * channels
+        return [
+            {name: each(value, channels)[c] for name, value in shape.items()}
+            | {"subbands": tables[c * TABLE : (c + 1) * TABLE]}
+            for c in range(channels)
+        ]
 
     def _opponent_deviations(self) -> Tensor:
         deviations = torch.tensor(self.opponent, dtype=torch.float64)
@@ -118,12 +148,16 @@ class _Correlation(Noise):
         return from_opponent(field * against(self._opponent_deviations().tolist(), field))
 
 
-def _spectrum(shape: dict[str, float], rows: Tensor, columns: Tensor | None = None) -> Tensor:
+def _spectrum(shape: dict[str, Any], rows: Tensor, columns: Tensor | None = None) -> Tensor:
     """One component's spectrum without its stripes; its mean is its share of the variance."""
+    columns = rows if columns is None else columns
+    if shape["subbands"]:
+        unstriped = 1 - shape["rows"] - shape["columns"]
+        return unstriped * table_spectrum(shape["subbands"], rows, columns)
     form = shape["width"], shape["tail"], shape["aspect"]
     total = blur_spectrum(frequency_grid(), frequency_grid(), *form).mean()
     share = max(0.0, 1 - shape["white"] - shape["rows"] - shape["columns"])
-    blurred = blur_spectrum(rows, rows if columns is None else columns, *form)
+    blurred = blur_spectrum(rows, columns, *form)
     return shape["white"] + share * blurred / total
 
 
@@ -147,6 +181,16 @@ class CorrelatedPoissonGaussian(_Correlation, PoissonGaussian):
     """
 
     kind = "correlated-poisson-gaussian"
+
+
+def from_profile(profile: Tensor) -> Correlated:
+    """The noise with these Haar deviations, (channel, 4, 3). Three channels are opponent colour."""
+    deviations = pixel_variance(profile.square()).sqrt()
+    sigma = deviations.square().mean().sqrt()
+    # Three digits are more than an estimate has, and keep the text form short.
+    table = [float(f"{x:.3g}") for x in (profile / deviations[:, None, None]).flatten().tolist()]
+    opponent = (deviations / sigma).tolist() if len(profile) == 3 else None
+    return Correlated(sigma.item(), opponent=opponent, subbands=table)
 
 
 def with_correlation(noise: Noise, correlation: Correlated) -> Noise:

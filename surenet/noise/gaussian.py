@@ -17,10 +17,13 @@ from surenet.noise.values import Values, against, is_map, white_like
 class Gaussian(Noise):
     """White Gaussian noise: ``y = x + sigma w``.
 
-    ``sigma`` may be a tensor that broadcasts against the batch, and may have gradients.
+    ``sigma`` may be a tensor that broadcasts against the batch, and may have gradients. With
+    ``uneven=1`` it is only the typical deviation, and denoising finds how that varies over each
+    plane.
     """
 
     sigma: Values
+    uneven: float = field(default=0.0, kw_only=True)
 
     kind = "gaussian"
     reach = 0

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor
 
 from surenet.devices import constant
-from surenet.transforms import Transform
+from surenet.transforms import Decimated, Transform
+
+TABLE = 12
+"""The numbers in a table of deviations: three Haar subbands at each of four levels."""
 
 
 def blur_spectrum(
@@ -41,3 +44,46 @@ def subband_variances(spectrum: Tensor, transform: Transform) -> Tensor:
     planar = responses @ spectrum.unsqueeze(-3) @ responses.mT
     # Planes are independent, so filtering across them changes no variance.
     return planar.flatten(-2).tile(2 ** (transform.ndim - 2))[..., 1:]
+
+
+def pixel_variance(variances: Tensor) -> Tensor:
+    """That of noise with these Haar variances (..., 4, 3), and a low-pass like its last level."""
+    shares = 0.25 ** torch.arange(1, 5, dtype=torch.float64)
+    shares[-1] *= 4 / 3
+    return (variances * shares[:, None]).sum((-2, -1))
+
+
+def table_variances(table: tuple[float, ...], levels: int) -> Tensor:
+    """The Haar variances (level, 3) of noise of variance 1. Deeper levels are like the fourth."""
+    variances = torch.tensor(table, dtype=torch.float64).view(4, 3).square()
+    return (variances / pixel_variance(variances))[torch.arange(levels).clamp(max=3)]
+
+
+def table_spectrum(table: tuple[float, ...], rows: Tensor, columns: Tensor) -> Tensor:
+    """A spectrum that is constant over each subband's own frequencies, and gives the table.
+
+    Haar's filters leak into their neighbours' frequencies. Richardson and Lucy's iteration undoes
+    that, and keeps the spectrum positive.
+    """
+    wanted, leaks = table_variances(table, 4).flatten(), _leaks()
+    heights = wanted.clone()
+    for _ in range(40):
+        heights *= leaks.T @ (wanted / (leaks @ heights)) / leaks.sum(0)
+    return heights[_subband_at(rows, columns)]
+
+
+def _subband_at(rows: Tensor, columns: Tensor) -> Tensor:
+    """The place in a table of the subband that holds each frequency, (rows, columns)."""
+    down, across = (
+        (math.pi / f.abs()).log2().floor().clamp(max=4).long() for f in (rows[:, None], columns)
+    )
+    level = torch.minimum(down, across)
+    orientation = (across == level) + 2 * (down == level) - 1
+    return 3 * level.clamp(max=3) + orientation
+
+
+@constant
+def _leaks() -> Tensor:
+    """The variance in each Haar subband from a unit spectrum over each one's frequencies."""
+    regions = _subband_at(frequency_grid(), frequency_grid()) == torch.arange(TABLE)[:, None, None]
+    return subband_variances(regions.double(), Decimated("haar", 4)).flatten(1).T

@@ -21,7 +21,7 @@ def is_map(value: Values) -> bool:
 
 def checked(name: str, value: Any, signed: bool, may_be_map: bool) -> Values:
     """``value`` as a float, a tuple or a tensor, if it is a valid one."""
-    if value is None and name == "opponent":
+    if value is None and name in ("opponent", "subbands"):
         return None
     demand = "a finite number" if signed else "a finite number, zero or more"
     if may_be_map and _varies(value):

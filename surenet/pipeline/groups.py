@@ -5,21 +5,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from surenet.errors import InputError
 from surenet.estimation import Estimate, estimate
-from surenet.estimation.misfit import checked_for_evenness, stated_estimate
+from surenet.estimation.bands import stripe_shares
+from surenet.estimation.misfit import stated_estimate
+from surenet.estimation.mosaics import is_mosaic
 from surenet.frame import Frame, is_rgb, prepare
 from surenet.noise import Gaussian, Noise, PerChannel
 from surenet.noise.base import maps_of
+from surenet.pipeline.banding import room_for_bands, take_bands
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.sampling import Sample, take_sample
 
 
 @dataclass(frozen=True)
 class Group:
-    """Channels that are denoised together: their sample, and their noise without its maps."""
+    """Channels that are denoised together: their sample, and their noise without its maps.
+
+    ``found`` is what is left to remove once any bands are taken off, and ``whole`` includes them.
+    """
 
     sample: Sample
     found: Estimate
+    whole: Noise
 
     @property
     def silent(self) -> bool:
@@ -39,26 +47,52 @@ def find_groups(
     planes: Planes, stated: Noise | str, split: bool = True, mosaic: str = "auto"
 ) -> list[Group]:
     """Each group of channels with its noise. ``split`` lets RGB that is not colour come apart."""
-    planes = replace(planes.with_maps(stated), mosaic=mosaic not in ("auto", "none"))
+    planes = planes.with_maps(stated)
     samples = [take_sample(group) for group in planes.groups()]
     model = None if isinstance(stated, str) else stated
     if split and len(samples) == 1 and planes.color and not is_rgb(samples[0].pixels, model):
         samples = [take_sample(group) for group in planes.groups(joint=False)]
-    return [Group(sample, _noise_of(sample, stated)) for sample in samples]
+    notes = []
+    if mosaic == "auto" and not planes.color and all(is_mosaic(s.pixels) for s in samples):
+        notes.append(
+            "the pixels look like a Bayer mosaic, and are denoised as one; if they are not, "
+            "set mosaic to none"
+        )
+    if notes or mosaic not in ("auto", "none"):
+        if planes.color or min(planes.size) < 4:
+            raise InputError("a Bayer mosaic is one grey plane of some size; leave mosaic out")
+        samples = [take_sample(group) for group in replace(planes, mosaic=True).groups()]
+    groups = [_with_noise(sample, stated) for sample in samples]
+    groups[0].found.warnings.extend(notes)
+    if any(any(stripe_shares(g.whole)) for g in groups) and not samples[0].planes.mosaic:
+        maps = room_for_bands(planes).maps
+        groups = [
+            _without_bands(group, replace(group.sample.planes, maps=maps)) for group in groups
+        ]
+    return groups
 
 
 def joined_noise(groups: list[Group]) -> Noise:
     """One model for the whole image, which ``noise=`` takes back."""
-    models = [group.found.noise for group in groups]
+    models = [group.whole for group in groups]
     return models[0] if all(model == models[0] for model in models) else PerChannel(models)
 
 
-def _noise_of(sample: Sample, stated: Noise | str) -> Estimate:
+def _with_noise(sample: Sample, stated: Noise | str) -> Group:
     if isinstance(stated, str):
         found = estimate(sample.pixels, stated)
-        return found if _is_silent(found.noise) else checked_for_evenness(sample.pixels, found)
-    own = sample.planes.own(stated)
-    return replace(stated_estimate(*sample.load(own)), noise=own)
+    else:
+        own = sample.planes.own(stated)
+        found = replace(stated_estimate(*sample.load(own)), noise=own)
+    return Group(sample, found, found.noise)
+
+
+def _without_bands(group: Group, planes: Planes) -> Group:
+    found = group.found
+    if any(stripe_shares(found.noise)):
+        noise, warnings = take_bands(planes, found.noise)
+        found = Estimate(noise, found.error, found.warnings + warnings)
+    return Group(take_sample(planes), found, group.whole)
 
 
 def _is_silent(noise: Noise) -> bool:

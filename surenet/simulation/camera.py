@@ -1,5 +1,6 @@
 """A camera, from the light on its sensor to the file that it saves."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -26,10 +27,13 @@ def camera(scene: Tensor, dice: Dice) -> Exposure:
     to_sensor = torch.eye(3) + overlap
     balance = torch.tensor([dice.uniform(1, 2.4), 1, dice.uniform(1.2, 2.6)])[:, None, None]
     to_sensor = to_sensor / to_sensor.sum(1, keepdim=True)
-    light = _mixed(to_sensor, (scene.clamp(0, 1) ** 2.2)) / balance
+    processed = dice.chance(0.72)
+    # Firmware bends the highlights over, which leaves them nearly free of noise.
+    shoulder = dice.uniform(0.5, 4) if processed else 1e-3
+    linear = -torch.log1p(scene.clamp(0, 1) ** 2.2 * math.expm1(-shoulder)) / shoulder
+    light = _mixed(to_sensor, linear) / balance
     raw = (light * sites).sum(1, keepdim=True)
-    processed = dice.chance(0.68)
-    gain = dice.log_uniform(*((2e-4, 1e-2) if processed else (2e-4, 4e-2)))
+    gain = dice.log_uniform(*((1.5e-4, 5e-3) if processed else (2e-4, 4e-2)))
     deviation = (gain * raw + (gain * dice.log_uniform(0.7, 4)) ** 2).sqrt()
     sharp, clips_raw = dice.uniform(0.3, 1), dice.chance(0.5)
     finish = _firmware(dice, gain) if processed else rounded
@@ -38,8 +42,9 @@ def camera(scene: Tensor, dice: Dice) -> Exposure:
         noisy = raw + strength * deviation * dice.normal(*raw.shape)
         noisy = noisy.clamp(min=0) if clips_raw else noisy
         linear = _mixed(to_sensor.inverse(), _demosaiced(noisy * balance, sites, sharp))
+        linear = torch.expm1(-shoulder * linear.clamp(0, 1)) / math.expm1(-shoulder)
         # Like sRGB's curve, this one is straight near black.
-        return finish((linear.clamp(0, 1) + 0.002) ** (1 / 2.2) * 1.062 - 0.063)
+        return finish((linear + 0.002) ** (1 / 2.2) * 1.062 - 0.063)
 
     return expose
 
@@ -73,7 +78,7 @@ def _firmware(dice: Dice, gain: float) -> Callable[[Tensor], Tensor]:
     sharpening, radius = dice.choice([0, dice.uniform(0.2, 1.5)]), dice.uniform(0.7, 1.6)
     quality, subsampling = round(dice.uniform(88, 99)), dice.choice(["444", "422", "420"])
     first_save = (quality, subsampling) if dice.chance(0.85) else None
-    second_save = round(dice.uniform(70, 92)) if dice.chance(0.35) else None
+    second_save = round(dice.uniform(70, 92)) if dice.chance(0.45) else None
     down, right = dice.below(8), dice.below(8)
 
     def finish(picture: Tensor) -> Tensor:

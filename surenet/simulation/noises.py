@@ -83,7 +83,7 @@ def jpeg(scene: Tensor, dice: Dice) -> Exposure:
 
 
 def none(scene: Tensor, dice: Dice) -> Exposure:
-    picture = dice.choice([torch.clone, rounded, _saved(dice)])(scene)
+    picture = dice.choice([torch.clone, rounded, lambda x: as_jpeg(x, 95, "420")], [2, 3, 1])(scene)
     return lambda _: picture
 
 

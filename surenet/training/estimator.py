@@ -23,9 +23,9 @@ from surenet.transforms import Decimated, to_opponent
 from surenet.transforms.borders import local_mean
 
 # Noise this far below the picture's own detail does no harm, so its exact size is not asked for.
-_NEGLIGIBLE = 0.04
+_NEGLIGIBLE = 0.12
 # The share of the loss that falls on too low a deviation, which costs a denoiser the more.
-_TOO_LOW = 0.6
+_TOO_LOW = 0.67
 _HELD_OUT_BATCHES = 12
 
 
@@ -96,7 +96,7 @@ class EstimatorRisk(nn.Module):
         pull = 0.03 * (reading.profile - torch.maximum(profile, floor / 2 - 1)).abs()
         loss = ((_tilted(miss) + pull) * present).sum((1, 2, 3))
         size = (miss.detach().abs() * present).sum((1, 2, 3))
-        loss = loss + 0.03 * (size * (-reading.doubt).exp() + reading.doubt)
+        loss = loss + 0.03 * ((size + 0.02) * (-reading.doubt).exp() + reading.doubt)
         noisy = (profile - floor / 2)[:, 0, 1, 2] > 0
         white = binary_cross_entropy_with_logits(reading.white, examples.white, reduction="none")
         # The second part is told the first one's profile, and so learns to make up for its errors.
@@ -109,7 +109,7 @@ class EstimatorRisk(nn.Module):
 
 def _truth(examples: Examples, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The added noise as log deviations and log factors, and a negligible log variance."""
-    cells, noise = examples.cells, examples.noise + 1e-8
+    cells, noise = examples.cells, examples.noise.clamp(1e-8, 1e12)
     count = cells.valid.sum((2, 3), keepdim=True).clamp(min=1)
 
     def mean(x: Tensor) -> Tensor:

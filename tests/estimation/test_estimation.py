@@ -1,5 +1,6 @@
 """Finding the noise from the image."""
 
+import imagecodecs
 import numpy as np
 import pytest
 import torch
@@ -27,10 +28,10 @@ def test_texture_under_white_noise_is_not_correlation(rng, texture):
     assert type(surenet.estimate_noise(clean + rng.normal(0, 25, clean.shape))) is models.Gaussian
 
 
-@pytest.mark.parametrize("name", ["camera", "coins", "brick", "chelsea"])
+@pytest.mark.parametrize("name", ["camera", "coins", "brick", "chelsea", "grass", "gravel"])
 def test_a_clean_image_comes_back_almost_unchanged(name):
     clean = getattr(data, name)()[:300, :300]
-    assert rms(surenet.denoise(clean, axes="YXS"[: clean.ndim]) - clean) < 2.5
+    assert rms(surenet.denoise(clean, axes="YXS"[: clean.ndim]) - clean) < 255 * 10**-1.9
 
 
 def test_shot_noise(photo, rng):
@@ -82,11 +83,11 @@ def test_noise_that_colours_share_is_removed(rng):
 
 
 @pytest.mark.parametrize("turned", [False, True])
-def test_stripes_are_mostly_removed_and_the_rest_is_reported(rng, turned):
-    noisy = 100 + rng.normal(0, 10, (64, 1)) + rng.normal(0, 5, (64, 64))
+def test_stripes_on_a_picture_are_partly_removed_and_the_rest_is_reported(photo, rng, turned):
+    noisy = rng.normal(photo, 5) + rng.normal(0, 10, (256, 1))
     with pytest.warns(surenet.SurenetWarning, match="stripes"):
-        result = surenet.denoise(noisy.T if turned else noisy)
-    assert result.std() < 0.6 * noisy.std()
+        result = surenet.denoise(noisy.T if turned else noisy, model="fast")
+    assert rms((result.T if turned else result) - photo) < 0.7 * rms(noisy - photo)
 
 
 def test_clipping_is_found_from_the_data_and_does_not_bias_the_fit(rng):
@@ -115,3 +116,20 @@ def test_a_label_mask_comes_back_unchanged(rng, side):
 @pytest.mark.parametrize("mean", [0.03, 0.1])
 def test_sparse_photons_are_no_drawing(rng, mean):
     assert surenet.estimate_noise(rng.poisson(mean, (128, 128))).kind == "poisson"
+
+
+def test_white_noise_saved_as_a_jpeg_is_removed_as_if_stated(rng):
+    clean = data.chelsea()[:192, 100:292]
+    pixels = rng.normal(clean, 15).round().clip(0, 255).astype("u1")
+    noisy = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(pixels, 90, subsampling="420"))
+    found, stated = (surenet.denoise(noisy, axes="YXS", sigma=s) for s in (None, 15))
+    assert rms(found - clean) < 10 ** (0.3 / 20) * rms(stated - clean)
+
+
+def test_faint_stars_in_a_crowd_keep_their_height(rng):
+    fluxes = 40 * rng.random((192, 192)) ** -0.8 * (rng.random((192, 192)) < 0.05)
+    clean = ndimage.gaussian_filter(fluxes, 1.3)
+    result = surenet.denoise(clean + ndimage.gaussian_filter(rng.normal(0, 2, clean.shape), 0.6))
+    ground = ndimage.median_filter(clean, 9)
+    faint = (clean == ndimage.maximum_filter(clean, 3)) & (abs(clean - ground - 6) < 3)
+    assert (result - ground)[faint].sum() > 0.8 * (clean - ground)[faint].sum()

@@ -39,12 +39,30 @@ def test_a_small_busy_picture_is_not_correlated_noise(rng, name):
         assert "correlated" not in surenet.estimate_noise(rng.normal(picture, 10)).kind
 
 
-def test_planes_of_unlike_noise_get_a_warning_and_no_figure(scene, rng):
-    noisy = rng.normal(scene, np.repeat([5, 15], 4)[:, None, None])
-    with pytest.warns(surenet.SurenetWarning) as caught:
-        _, report = surenet.denoise(noisy, model="fast", return_report=True)
-    assert "much noisier" in str(caught[0].message)
-    assert np.isnan(report.mse)
+@pytest.mark.parametrize("how", ["between planes", "towards the corners"])
+def test_uneven_noise_is_found_nearly_as_well_as_stated(photo, rng, how):
+    if how == "between planes":
+        clean, sigma = np.stack([photo[:128, 64:192]] * 2), np.array([5.0, 20.0])[:, None, None]
+    else:
+        clean, sigma = photo, 8 + 48 * np.square(np.mgrid[:256, :256] / 256 - 0.5).sum(0)
+    noisy, options = rng.normal(clean, sigma), {"model": "fast", "stack": "off"}
+    true_map = surenet.noise.VarianceMap(sigma**2 * np.ones_like(clean))
+    found, stated = (surenet.denoise(noisy, noise=n, **options) for n in (None, true_map))
+    assert rms(found - clean) < 10 ** (0.7 / 20) * rms(stated - clean)
+    carried = surenet.denoise(noisy, noise=str(surenet.estimate_noise(noisy)), **options)
+    np.testing.assert_allclose(carried, found, atol=0.01)
+
+
+@pytest.mark.parametrize("stated", [20, 5])
+def test_a_wrong_sigma_is_noticed_on_a_detailed_image(photo, rng, stated):
+    with pytest.warns(surenet.SurenetWarning, match="does not fit"):
+        surenet.denoise(rng.normal(photo, 10), sigma=stated, model="fast")
+
+
+@pytest.mark.parametrize("peak", [0.3, 3, 30])
+def test_cells_on_a_ground_of_zeros_are_counts(rng, peak):
+    clean = peak * (spots(rng, 6, (1, 1)) > 0.1)
+    assert surenet.estimate_noise(rng.poisson(clean)) == surenet.noise.Poisson(1)
 
 
 @pytest.mark.parametrize("shared", [1, 0.5])

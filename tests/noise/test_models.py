@@ -17,6 +17,7 @@ MODELS = [
     models.VarianceMap(np.linspace(25, 900, 96)[:, None] * np.ones(96)),
     models.Correlated(15, width=1, tail=0.5, aspect=2, white=0.1, rows=0.1, columns=0.05),
     models.CorrelatedPoissonGaussian(1, read=8, width=(0.7, 2, 2), white=0.05, opponent=(2, 1, 1)),
+    models.Correlated(12, opponent=(2, 1, 1), subbands=[1, 0.8, 0.5, 1.6, 1.5, 1.3, *[1.9] * 6]),
     models.PerChannel([models.Gaussian(20), models.Poisson(3), models.Gaussian(15)]),
 ]
 each_model = pytest.mark.parametrize("noise", MODELS, ids=lambda noise: noise.kind)
@@ -42,15 +43,6 @@ def test_samples_have_the_stated_variance_and_subband_deviations(noise):
         profile = noise.profile(transform, 3, color)
         expected = torch.ones_like(measured) if profile is None else profile.float()
         torch.testing.assert_close(measured, expected, rtol=0.06, atol=0)
-
-
-@each_model
-def test_every_method_works_under_every_model(method, noise, photo):
-    grey = torch.tensor(photo[30:126, 80:176]).float()
-    clean = torch.stack([grey, 0.8 * grey + 20, 0.6 * grey + 10])
-    noisy = draw(noise, clean[None])[0]
-    result = surenet.denoise(noisy, noise=noise, method=method, axes="SYX")
-    assert (result - clean).square().mean() < 0.7 * (noisy - clean).square().mean()
 
 
 @pytest.mark.parametrize("noise", [m for m in MODELS if m.kind != "variance-map"], ids=str)

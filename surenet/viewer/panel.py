@@ -10,7 +10,7 @@ import napari
 import numpy as np
 from magicgui import widgets
 from napari.settings import get_settings
-from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QLabel, QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
 from superqt.utils import FunctionWorker
 
@@ -44,21 +44,26 @@ class _Cancelled(Exception):
 
 @dataclass
 class _Job:
-    """One press of a button. ``name`` is that of the function in ``jobs``."""
+    """One press of a button. ``name`` is that of the function in ``jobs``.
+
+    The panel polls ``tiles``, the count done and in all. A signal of its own would crash the
+    program if the job's thread emitted it after the panel had been closed.
+    """
 
     name: str
     source: Source
     settings: Settings
     cancelled: threading.Event = field(default_factory=threading.Event)
     warnings: list[str] = field(default_factory=list)
+    tiles: tuple[int, int] = (0, 0)
 
-    def work(self, tell: Any) -> "Outcome | str":
-        """The outcome, or a message in its place. ``tell`` takes the tiles done and in all."""
+    def work(self) -> "Outcome | str":
+        """The outcome, or a message in its place."""
 
         def progress(done: int, total: int) -> None:
             if self.cancelled.is_set():
                 raise _Cancelled
-            tell(done, total)
+            self.tiles = done, total
 
         try:
             # This imports torch, which takes seconds, so it happens in the job's own thread.
@@ -82,8 +87,6 @@ def _message(error: Exception) -> str:
 
 class Panel(QWidget):
     """Denoises the chosen image layer, one job at a time."""
-
-    _progressed = Signal(int, int)
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
@@ -111,7 +114,8 @@ class Panel(QWidget):
         self.preview.native.clicked.connect(partial(self._start, "preview"))
         self.denoise.native.clicked.connect(partial(self._start, "run"))
         self.cancel.native.clicked.connect(self._cancel)
-        self._progressed.connect(self._show_progress)
+        self._poll = QTimer(self, interval=100)
+        self._poll.timeout.connect(self._show_progress)
         # Qt waits for its threads before it lets the program end.
         QApplication.instance().aboutToQuit.connect(self._cancel)
         events = napari_viewer.layers.events
@@ -141,7 +145,8 @@ class Panel(QWidget):
         self._job = job
         self.preview.enabled = self.denoise.enabled = job is None
         self.cancel.enabled = job is not None
-        self._show_progress(0, 0)
+        self._show_progress()
+        (self._poll.start if job else self._poll.stop)()
         self.progress.setVisible(job is not None)
         self.status.setText(status)
 
@@ -157,7 +162,8 @@ class Panel(QWidget):
             return
         self._set_job(job, f"Denoising {job.source.name}…")
         self.details.clear()
-        worker = FunctionWorker(job.work, self._progressed.emit)
+        self.destroyed.connect(lambda *_, stop=job.cancelled: stop.set())
+        worker = FunctionWorker(job.work)
         worker.warned.connect(self._note_warning)
         worker.returned.connect(self._finish)
         worker.start()
@@ -168,7 +174,8 @@ class Panel(QWidget):
             self.cancel.enabled = False
             self.status.setText("Cancelling after this tile…")
 
-    def _show_progress(self, done: int, total: int) -> None:
+    def _show_progress(self) -> None:
+        done, total = self._job.tiles if self._job else (0, 0)
         # Qt's animated bar for work of unknown length would redraw the whole window all the time.
         self.progress.setRange(0, total or 1)
         self.progress.setFormat("tile %v of %m" if total else "preparing")

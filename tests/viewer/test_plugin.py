@@ -189,6 +189,33 @@ def test_the_work_is_in_a_thread_and_cancel_stops_it(viewer, panel, noisy, qtbot
     assert panel.denoise.enabled
 
 
+def test_closing_the_panel_stops_its_job(viewer, noisy, qtbot, monkeypatch):
+    from qtpy.QtCore import QThreadPool
+
+    from surenet.viewer.panel import Panel
+
+    closed, tiles = threading.Event(), []
+
+    def slow(*_, progress, **__):
+        for tile in range(3):
+            tiles.append(tile)
+            assert closed.wait(300)
+            progress(tile + 1, 3)
+
+    monkeypatch.setattr(surenet, "denoise", slow)
+    viewer.add_image(noisy)
+    panel = Panel(viewer)
+    panel.denoise.native.click()
+    qtbot.waitUntil(lambda: bool(tiles), timeout=300_000)
+    with qtbot.waitSignal(panel.destroyed, timeout=300_000):
+        panel.deleteLater()
+    closed.set()
+    assert QThreadPool.globalInstance().waitForDone(300_000)
+    qtbot.wait(50)
+    viewer.add_image(noisy)
+    assert tiles == [0] and len(viewer.layers) == 2
+
+
 def test_faults_and_warnings_are_plain_messages(viewer, panel, press, noisy, monkeypatch):
     from qtpy.QtCore import Qt
 

@@ -49,9 +49,8 @@ def check_entries(page: Any) -> list[str]:
     handle.seek(page.offset)
     (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
     damaged = []
-    for code, kind, length, value in struct.iter_unpack(
-        layout.tagheaderformat, handle.read(count * layout.tagsize)
-    ):
+    entry = f"{layout.byteorder}HH{layout.offsetformat[-1]}{layout.offsetsize}s"
+    for code, kind, length, value in struct.iter_unpack(entry, handle.read(count * layout.tagsize)):
         size = length * struct.calcsize("<" + TIFF.DATA_FORMATS.get(kind, "0s"))
         (start,) = struct.unpack(layout.offsetformat, value)
         if size > len(value) and start + size > handle.size:

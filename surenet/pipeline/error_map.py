@@ -21,6 +21,7 @@ from torch import Tensor
 
 from surenet.devices import own_defaults
 from surenet.noise import Noise
+from surenet.noise.deviation import Deviation
 from surenet.pipeline.apply import Plan, TileFunction
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
@@ -32,10 +33,11 @@ if TYPE_CHECKING:
 
 _PROBES = 3  # Each costs one denoising.
 # In noise deviations. It is larger than SURE's, so that float32 resolves it on a high offset.
-_STEP = 0.1
+_STEP = 0.04
 # The steps of three-point means that make up blurs of 2 and 4 pixels.
 _NEAR, _FAR = (1, 1, 2), (1, 1, 2, 3, 3)
 _REACH = sum(_FAR)
+_PLANES_AWAY = 4  # Where planes help each other, so little is lost that one is too few to show it.
 _LEAST_COUNTS = 0.05
 _SPIKE = 5.0  # Noise alone passes this many deviations once in two million pixels.
 
@@ -48,20 +50,22 @@ def error_run(run: "Run") -> "Run":
     planes, plans = run.planes, [decision.plan for decision in run.decisions]
     cell = 2 if plans[0].mosaic else 1
     period = cell * max(plan.period for plan in plans)
+    reach = cell * (max(plan.reach for plan in plans) + _REACH)
     margin = math.ceil(cell * _REACH / period) * period
+
+    def widened(cut: Cut, size: int) -> Cut:
+        """The averaging needs more overlap. Whole periods keep a plan's own blocks whole."""
+        start = (cut.inner.start - reach) // period * period
+        return Cut(cut.inner, slice(max(0, start), min(size, cut.outer.stop + margin)))
+
     errors = copy.copy(run)
     shape = tuple(planes.data.shape)
     errors.function = _ErrorFunction(planes.axes, run.function.plans, shape, run.options.seed)
     errors.cuts = [
-        [_widened(cut, margin, shape[axis]) for cut in cuts] if axis in planes.axes.plane else cuts
+        [widened(cut, shape[axis]) for cut in cuts] if axis in planes.axes.plane else cuts
         for axis, cuts in enumerate(run.cuts)
     ]
     return errors
-
-
-def _widened(cut: Cut, margin: int, size: int) -> Cut:
-    start, stop = cut.outer.start - margin, cut.outer.stop + margin
-    return Cut(cut.inner, slice(max(0, start), min(size, stop)))
 
 
 @dataclass(frozen=True)
@@ -99,21 +103,31 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
     plan, pixels = despiked(plan.exact(), pixels, noise)
     best = least_squares(plan)
     estimate = best.apply(pixels, noise)
-    frame = best.prepare(pixels, noise)[0]
     deviation = _deviation(noise, estimate.nan_to_num())
-    # Moving a filled region would turn it into a measurement.
-    step = _STEP * deviation * (1 if frame.valid is None else frame.valid)
-    slope, kept = torch.zeros_like(pixels), torch.zeros_like(pixels)
+    correlation, valid = _correlation_and_valid(best, pixels, noise)
+    kept, lost = torch.zeros_like(pixels), torch.zeros_like(pixels)
+    # A window of a long movie is large, so the arrays are reused where they can be.
     for number in range(_PROBES):
-        probe = unit_probe(frame.deviation, pixels.shape, place, number)
-        change = ((best.apply(pixels + step * probe, noise) - estimate) / step).nan_to_num(0, 0, 0)
-        slope += probe * change / _PROBES
-        kept += change.square() / _PROBES
-    share = _blurred(kept, _NEAR) + _blurred(slope - kept, _FAR).clamp(min=0)
-    errors = deviation * share.sqrt()
+        probe = unit_probe(correlation, pixels.shape, place, number)
+        probe *= valid  # Moving a filled region would turn it into a measurement.
+        change = best.apply(pixels.addcmul(deviation, probe, value=_STEP), noise)
+        change.sub_(estimate).div_(deviation).div_(_STEP).nan_to_num_(0, 0, 0)
+        kept.addcmul_(change, change, value=1 / _PROBES)
+        lost.addcmul_(change, probe.sub_(change), value=1 / _PROBES)
+        del probe, change
+    if plan.depth > 1:
+        lost = local_mean(lost.movedim(0, -1), 1, _PLANES_AWAY).movedim(-1, 0)
+    errors = _blurred(lost, _FAR).clamp_(min=0).add_(_blurred(kept, _NEAR)).sqrt_().mul_(deviation)
     if best is not plan:
-        errors = errors.hypot(plan.apply(pixels, noise) - estimate)
-    return errors if frame.valid is None else errors.masked_fill(~frame.valid, math.nan)
+        errors.hypot_(plan.apply(pixels, noise) - estimate)
+    return errors.masked_fill_(~valid, math.nan)
+
+
+def _correlation_and_valid(plan: Plan, pixels: Tensor, noise: Noise) -> tuple[Deviation, Tensor]:
+    """The noise without its variance, and which pixels hold a measurement."""
+    frame = plan.prepare(pixels, noise)[0]
+    valid = torch.tensor(True) if frame.valid is None else frame.valid
+    return replace(frame.deviation, variance=None), valid
 
 
 def _deviation(noise: Noise, level: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Draws of noise that depend on a pixel's place in the image, and not on the tile around it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -29,9 +29,9 @@ class Place:
     origin: tuple[int, ...] = (0, 0, 0)
 
 
-def unit_probe(deviation: Deviation, shape: torch.Size, place: Place, number: int) -> Tensor:
-    """Draw ``number`` of noise with variance 1 and the correlation of ``deviation``."""
-    even, (first, *corner) = replace(deviation, variance=None), place.origin
+def unit_probe(even: Deviation, shape: torch.Size, place: Place, number: int) -> Tensor:
+    """Draw ``number`` of the noise ``even``, whose variance is 1 everywhere, for a block."""
+    first, *corner = place.origin
     like = torch.empty(1, shape[1], *(min(size, _PERIOD + _SEAM) for size in place.size))
     planes = []
     for plane in range(first, first + shape[0]):

@@ -70,6 +70,14 @@ def test_tiles_change_nothing(photo, noise, options):
     np.testing.assert_allclose(with_errors(noisy, tile=350, **options)[1], whole, rtol=2e-3)
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(1e-25, 0), (1e25, 0), (1, 30_000)])
+def test_the_errors_are_in_the_units_of_the_image(scene, rng, scale, offset):
+    noisy = rng.normal(scene, 10)
+    expected = with_errors(noisy, sigma=10)[1]
+    errors = with_errors((noisy * scale + offset).astype("f4"), sigma=10 * scale)[1]
+    np.testing.assert_allclose(errors / scale, expected, rtol=0.05)
+
+
 def test_the_map_is_the_same_kind_of_array_as_the_result(scene, rng):
     noisy = rng.normal(scene, 10).astype("f4")
     options = {"sigma": 10, "model": "fast", "return_report": True, "error_map": True}

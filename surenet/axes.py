@@ -6,6 +6,7 @@ from numbers import Integral
 from surenet.errors import InputError
 
 _LETTERS = "XYZTCSQIAPRHELVMJK"  # tifffile's codes.
+_LONG_MOVIE = 32
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Axes:
         plane: The rows and the columns; None for one that the array lacks.
         samples: The colour axis ``S``, if any.
         channels: The axis ``C`` of unrelated channels, if any.
-        stack: The other axes. The last is the one along which planes count as neighbours.
+        stack: The other axes. The last is the one along which planes count as neighbours, and
+            the one before it holds repeats of them.
     """
 
     letters: str
@@ -45,7 +47,12 @@ def resolve_axes(shape: tuple[int, ...], axes: str | None, channel_axis: int | N
             f"axis S is colour, of at most 4 samples, not {shape[found['S']]}; use C for channels"
         )
     others = [index for index, letter in enumerate(letters) if letter not in "XYCS"]
-    stack = tuple(sorted(others, key=lambda index: (min(shape[index], 8), index)))
+
+    def worth(index: int) -> tuple[bool, int, int]:
+        """A long movie offers more than any depth, and a very short axis offers little."""
+        return letters[index] == "T" and shape[index] >= _LONG_MOVIE, min(shape[index], 8), index
+
+    stack = tuple(sorted(others, key=worth))
     return Axes(letters, (found.get("Y"), found.get("X")), found.get("S"), found.get("C"), stack)
 
 

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Cut(NamedTuple):
     """Along one axis: the part that a tile yields, and the wider part that it reads."""
@@ -50,3 +52,21 @@ def cuts(edges: Sequence[int], overlap: int = 0, period: int = 1) -> list[Cut]:
 def tiles(cuts_by_axis: Sequence[Sequence[Cut]]) -> list[Tile]:
     """Every combination, in the array's own order."""
     return [Tile(combination) for combination in itertools.product(*cuts_by_axis)]
+
+
+def windows(edges: Sequence[int], overlap: int) -> list[slice]:
+    """The parts between ``edges``, each running on by ``overlap`` into the next."""
+    return [slice(start, stop + overlap) for start, stop in itertools.pairwise(edges)]
+
+
+def even_windows(size: int, most: int) -> list[slice]:
+    """The fewest equal windows of at most ``most`` planes that overlap enough for a fade."""
+    if size <= most:
+        return [slice(0, size)]
+    overlap = min(most // 4, max(8, most // 12))
+    return windows(even_edges(size - overlap, most - overlap), overlap)
+
+
+def fade(length: int) -> np.ndarray:
+    """The weight of a window over the ``length`` samples that it shares with the one before."""
+    return (np.arange(length) + 0.5) / length

@@ -16,15 +16,19 @@ from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
 from surenet.frame import Frame, prepare
 from surenet.noise import Noise
-from surenet.pipeline import neighbours
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.strength import with_strength
+from surenet.stacks.blocks import in_blocks
+from surenet.stacks.methods import METHODS
+from surenet.stacks.stack import Stack
 from surenet.tiling import Tile
 
 SIDE = 1280
 """The side, without overlap, that a model takes at once. It holds the memory near 1 GiB."""
 SMALL_PLANE = 512
 """Up to this side, each plane of a stack decides for itself how faint it is."""
+LEAST_SIDE = 8
+"""Narrower planes are always denoised alone."""
 _BATCH_PIXELS = 2**17  # Small planes go through the model together, while they fit the cache.
 _CPU = torch.device("cpu")
 
@@ -42,6 +46,9 @@ class Plan:
         octaves: How many times a faint scene is binned; see ``faint``. With None, each
             plane decides, so every tile must hold whole planes.
         blend: The weight of the neighbouring planes.
+        stack_method: How the planes help each other: a key of ``stacks.methods.METHODS``, or "off".
+        depth: How many consecutive planes ``apply`` needs to act as it does on the whole stack.
+        runs: How many runs of planes ``apply`` is given, one after another.
     """
 
     samples: tuple[int, ...]
@@ -55,31 +62,30 @@ class Plan:
     octaves: float | None = 0.0
     blend: float = 0.0
     device: torch.device = _CPU
-
-    @property
-    def stack_method(self) -> str:
-        """How the planes of a stack help each other; ``"off"`` if they do not."""
-        return "volume" if self.blend else "off"
-
-    @property
-    def depth(self) -> int:
-        """How many consecutive planes ``apply`` needs to act as it does on the whole stack."""
-        return neighbours.GROUP if self.blend else 1
+    stack_method: str = "off"
+    depth: int = 1
+    runs: int = 1
 
     @property
     def reach(self) -> int:
-        """How many pixels away an input can change an output."""
+        """How many pixels away an input can change an output.
+
+        A stack method works in blocks, so its reach holds for tiles that are cut at whole periods.
+        """
         if self.model is None:
             return 0
+        if self.stack_method != "off":
+            return METHODS[self.stack_method].overlap
         if self.octaves is None:
             return SMALL_PLANE
         preparing = (self.noise.reach + frame.REACH) * (2 if self.despike else 1)
-        reach = faint.reach_of(self.model.reach, self.octaves) + preparing
-        return reach + (neighbours.REACH if self.blend else 0)
+        return faint.reach_of(self.model.reach, self.octaves) + preparing
 
     @property
     def period(self) -> int:
         """The smallest shift of a tile that only shifts its result."""
+        if self.stack_method != "off":
+            return METHODS[self.stack_method].step
         return (self.model.transform.period if self.model else 1) * 2 ** math.ceil(
             self.octaves or 0
         )
@@ -105,17 +111,47 @@ class Plan:
         """Denoise what ``Planes.load`` gives. NaN goes in and out for what stays unchanged."""
         if self.model is None or self.strength == 0:
             return pixels
-        own, restore = self.prepare(pixels, noise)
+        if self.stack_method == "off":
+            return self._whole(pixels, noise)
+        method = METHODS[self.stack_method]
+        return in_blocks(self._whole, pixels, noise, method, self.depth, self.runs)
+
+    def _whole(self, pixels: Tensor, noise: Noise) -> Tensor:
         if self.despike:
-            marks = spikes.find_spikes(noise.standardise(pixels).pixels, own.noise_size())
+            size = self.prepare(pixels, noise)[0].noise_size()
+            marks = spikes.find_spikes(noise.standardise(pixels).pixels, size)
             pixels = spikes.without(pixels, marks, self.level.to(pixels))
-            own, restore = self.prepare(pixels, noise)
-        removed = self.noise_in(own)
-        if self.blend and len(pixels) > 1:
-            together = neighbours.across_planes(self.noise_in, own)
-            removed = neighbours.blend(removed, together, self.blend, own)
-        estimate = restore(removed)
+        if self.stack_method != "off" and len(pixels) > 1 and min(pixels.shape[2:]) >= LEAST_SIDE:
+            estimate = self._together(pixels, noise)
+        else:
+            estimate = self._apart(pixels, noise)
         return estimate if self.strength >= 1 else pixels.lerp(estimate, self.strength)
+
+    def _apart(self, pixels: Tensor, noise: Noise) -> Tensor:
+        own, restore = self.prepare(pixels, noise)
+        return restore(self.noise_in(own))
+
+    def _together(self, pixels: Tensor, noise: Noise) -> Tensor:
+        method, stack = METHODS[self.stack_method], Stack.of(pixels, noise, self.level)
+        runs = self.runs if method.runs > 1 else 1
+        stack = replace(stack, excess=max(self.strength, 1) ** 2, runs=runs)
+        if self.blend:
+            alone = None if method.long else self.alone(stack)
+        else:  # The planes' own results are the outcome here, so they take no short cut.
+            removed = (pixels - self._apart(pixels, noise)).nan_to_num(0, 0, 0) / stack.unit
+            alone = stack.pixels - removed.float()
+        return stack.restored(method(stack, self.noise_in_mixture, alone, self.blend), pixels)
+
+    def alone(self, stack: Stack) -> Tensor:
+        """The estimate of each plane of a stack by itself, which the stack methods start from."""
+        own = stack.own_frame()
+        # One decision for all the planes lets them go through the model together.
+        octaves = faint.octaves_for(own) if self.octaves is None else self.octaves
+        return stack.pixels - replace(self, octaves=octaves, strength=1.0).noise_in(own)
+
+    def noise_in_mixture(self, own: Frame) -> Tensor:
+        """The noise in combinations of a stack's planes, whose variance holds the strength."""
+        return with_strength(self._in_parts, own, 1, self.chroma)
 
     def prepare(self, pixels: Tensor, noise: Noise) -> tuple[Frame, Any]:
         """``frame.prepare``, in float32: few GPUs have more, and only an offset needs it."""

@@ -10,14 +10,23 @@ from surenet.denoiser import Denoiser
 from surenet.fitting.adaptation import adapt
 from surenet.fitting.methods import fit_method
 from surenet.frame import typical_level
-from surenet.pipeline import neighbours
-from surenet.pipeline.apply import SMALL_PLANE, Plan
+from surenet.noise.poisson import without_pattern
+from surenet.pipeline.apply import LEAST_SIDE, SMALL_PLANE, Plan
 from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options
+from surenet.pipeline.planes import Window
 from surenet.pipeline.sampling import take_sample
+from surenet.stacks import choice
+from surenet.stacks.methods import BLINKS, METHODS
+from surenet.stacks.stack import Stack
 
-# Unrelated planes gain a trifle from a small weight, but would bleed into each other.
-_LEAST_BLEND = 0.35
+STACK_BYTES = 2**28
+"""The pixels of one tile of a stack. About five such arrays are held at once."""
+_TYPICAL_TILE = 640**2  # A larger plane is cut in space, so it does not shorten the windows.
+_FEWEST_FRAMES, _LEAST_DEPTH = 32, 64  # For the long methods: in the movie, and in a window.
+# The methods are tried on a few windows of this side, with this many planes.
+_TRIAL_SIDE, _TRIAL_PLANES, _TRIAL_FRAMES = 64, 12, 128
+_CANDIDATES = 12
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,8 @@ def decide(group: Group, options: Options) -> Decision:
     if octaves is None and (planes.runs * planes.depth == 1 or max(planes.size) > SMALL_PLANE):
         octaves = faint.octaves_for(frame, area)
     plan = replace(plan, model=model, octaves=octaves).on(options.place)
-    if planes.depth > 1 and options.stack != "off":
-        plan = replace(plan, blend=_blend_weight(plan, group, options.seed))
+    if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
+        plan = _with_stack_method(plan, group, options.seed)
     return Decision(group, plan, fitted_here, adapted)
 
 
@@ -65,17 +74,62 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
 
 
 @torch.no_grad()
-def _blend_weight(plan: Plan, group: Group, seed: int) -> float:
-    sample = take_sample(group.sample.planes, 160_000, 80, neighbours.GROUP)
-    generator = torch.Generator().manual_seed(seed)
-    frames = [plan.prepare(*sample.load(plan.noise, i))[0] for i in range(len(sample.windows))]
-    probed = [(frame, frame.probe(generator)) for frame in frames]
-    change, expected = torch.stack([neighbours.change_terms(*pair) for pair in probed]).sum(0)
-    # The estimate of correlated noise is raised on purpose, so it needs more room.
-    if change < (0.65 if frames[0].deviation.spectrum is None else 0.45) * expected:
+def _with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
+    """``plan`` with the stack method of the least risk, if any is better than none."""
+    planes, generator = group.sample.planes, torch.Generator().manual_seed(seed)
+    pixels = _CANDIDATES * min(planes.depth, _TRIAL_PLANES) * _TRIAL_SIDE**2
+    sample = take_sample(planes, pixels, _TRIAL_SIDE, _TRIAL_PLANES, whole=False)
+    windows = sample.windows
+    stacks = [Stack.of(*sample.load(plan.noise, i), plan.level) for i in range(len(windows))]
+    probes = [stack.probe(generator) for stack in stacks]
+    if choice.share_noise(stacks, probes):
         group.found.warnings.append("the planes share their noise, so each is denoised alone")
-        return 0.0
-    remove = plan.exact().noise_in
-    terms = torch.stack([neighbours.weight_terms(remove, *pair) for pair in probed]).sum(0)
-    weight = (terms[1] / terms[0]).nan_to_num(0, 0, 0).clamp(0, 1).item()
-    return weight if weight >= _LEAST_BLEND else 0.0
+        return plan
+    if choice.are_unrelated(stacks, probes):
+        return plan
+    names = [
+        name
+        for name, method in METHODS.items()
+        if name != BLINKS
+        and (planes.depth >= _FEWEST_FRAMES or not method.long)
+        and (planes.repeats > 1 or method.runs == 1)
+    ]
+    # Two windows, or as many as four where that is little beside the work to come.
+    total = planes.runs * planes.depth * math.prod(planes.size)
+    count = min(4, 2 + total // 10**8) * max(1, _TRIAL_PLANES // planes.depth)
+    order = sorted(range(len(windows)), key=lambda i: -choice.liveliness(stacks[i]))
+    trials = [_trial(plan, group, windows[i]) for i in order[:count]]
+    plain = replace(plan, chroma=1.0)
+    name, blend = choice.choose(names, trials, plain.noise_in_mixture, plain.alone, generator)
+    if name == "off":
+        return plan
+    depth = METHODS[name].depth
+    if METHODS[name].long:
+        plane = min(math.prod(planes.size), _TYPICAL_TILE) * planes.channels * planes.dtype.itemsize
+        depth = min(depth, max(_LEAST_DEPTH, STACK_BYTES // plane))
+    return replace(plan, stack_method=name, blend=blend, depth=min(depth, planes.depth))
+
+
+def _trial(plan: Plan, group: Group, window: Window) -> choice.Trial:
+    """``window`` with the planes before and after it, and with its repeats."""
+    planes, own = group.sample.planes, window.planes
+
+    def stack(windows: list[Window]) -> Stack:
+        pixels = torch.cat([planes.read(each) for each in windows])
+        loaded = without_pattern(pixels, planes.noise_in(windows, plan.noise))
+        return replace(Stack.of(*loaded, plan.level), runs=len(windows))
+
+    def around(place: int, length: int, size: int) -> range:
+        start = max(0, min(place - length // 2, size - length))
+        return range(start, min(start + length, size))
+
+    frames = around((own.start + own.stop) // 2, _TRIAL_FRAMES, planes.depth)
+    long = stack([window._replace(planes=slice(frames.start, frames.stop))])
+    short = slice(own.start - frames.start, own.stop - frames.start)
+    if planes.repeats == 1:
+        return choice.Trial(long, short)
+    # Half the repeats that the method will have show whether they help, at half the cost.
+    place = window.run % planes.repeats
+    near = around(place, max(method.runs for method in METHODS.values()) // 2, planes.repeats)
+    repeats = stack([window._replace(run=window.run - place + other) for other in near])
+    return choice.Trial(long, short, repeats, place - near.start)

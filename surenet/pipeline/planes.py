@@ -119,6 +119,11 @@ class Planes:
         return math.prod(self._length(axis) for axis in self.axes.stack[:-1])
 
     @property
+    def repeats(self) -> int:
+        """The length of the second stack axis, along which consecutive runs lie."""
+        return self._length(self.axes.stack[-2] if len(self.axes.stack) > 1 else None)
+
+    @property
     def channels(self) -> int:
         return 4 if self.mosaic else len(self.samples)
 

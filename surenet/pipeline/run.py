@@ -2,27 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from statistics import fmean
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from surenet import tiling
 from surenet.devices import keep_freed_memory
-from surenet.pipeline import neighbours
 from surenet.pipeline.apply import SIDE, Plan, TileFunction
-from surenet.pipeline.assessment import assess
-from surenet.pipeline.decide import decide
-from surenet.pipeline.groups import find_groups, joined_noise
+from surenet.pipeline.assessment import report_of
+from surenet.pipeline.decide import STACK_BYTES, decide
+from surenet.pipeline.groups import find_groups
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
-from surenet.pipeline.summary import Report, risk_fields
-from surenet.tiling import Tile
+from surenet.pipeline.summary import Report
+from surenet.stacks import windows
+from surenet.stacks.methods import METHODS
+from surenet.tiling import Cut, Tile
 
 Progress = Callable[[int, int], None]
-
-_STACK_SIDE = 768  # A tile holds several planes, so it is smaller.
 
 
 class Run:
@@ -40,7 +39,23 @@ class Run:
         for decision in self.decisions:
             plans[decision.group.sample.planes.channel].append(decision.plan)
         self.function = TileFunction(planes.axes, plans)
+        self._windows = self._stack_windows()
         self.cuts = self._cuts()
+
+    @property
+    def function(self) -> "StackFunction":
+        """Gives any tile's result from its ``parts``. It is set to the function of one window."""
+        overlaps = {
+            axis: parts[0].stop - parts[1].start if len(parts) > 1 else 0
+            for axis, parts in self._windows.items()
+        }
+        return StackFunction(
+            partial(_with_runs_joined, self._function), overlaps, self._function.plans
+        )
+
+    @function.setter
+    def function(self, function: TileFunction) -> None:
+        self._function = function
 
     def parts(self, tile: Tile) -> tuple[Any, Any, dict[str, Any]]:
         """The data, the mask and the noise's maps, cut to ``tile.outer``. Dask arrays stay lazy."""
@@ -49,8 +64,7 @@ class Run:
         return planes.data[outer], mask, {name: part[outer] for name, part in planes.maps.items()}
 
     def results(self) -> Iterable[tuple[Tile, np.ndarray]]:
-        for tile in tiling.tiles(self.cuts):
-            yield tile, self.function(tile, *self.parts(tile))
+        return self.function.stream(tiling.tiles(self.cuts), self.parts)
 
     def write(
         self,
@@ -66,29 +80,31 @@ class Run:
                 progress(done, total)
 
     def report(self) -> Report:
-        decisions, stated = self.decisions, self.options.stated
-        figures, warnings = risk_fields([assess(each, self.options.seed) for each in decisions])
-        models = [each.plan.model for each in decisions if each.plan.model]
-        return Report(
-            noise=joined_noise(self.groups) if isinstance(stated, str) else stated,
-            method=models[0].shrinker.method if models else "none",
-            stack_weight=fmean(each.plan.blend for each in decisions),
-            adapted=any(each.adapted for each in decisions) if self.options.adapt else None,
-            warnings=self.warnings + warnings,
-            **figures,
-        )
+        return report_of(self)
 
-    def _cuts(self) -> list[list[tiling.Cut]]:
-        axes, plans = self.planes.axes, [decision.plan for decision in self.decisions]
-        cell = 2 if plans[0].mosaic else 1
+    def _stack_windows(self) -> dict[int, list[slice]]:
+        """The windows of each stack axis along which planes help each other."""
+        plans = [each.plan for each in self.decisions if each.plan.stack_method != "off"]
+        if not plans:
+            return {}
+        stack, shape = self.planes.axes.stack, self.planes.data.shape
+        most = {stack[-1]: max(plan.depth for plan in plans)}
+        if (runs := max(METHODS[plan.stack_method].runs for plan in plans)) > 1:
+            most[stack[-2]] = runs
+        return {axis: tiling.even_windows(shape[axis], most[axis]) for axis in sorted(most)}
+
+    def _cuts(self) -> list[list[Cut]]:
+        planes, plans = self.planes, [decision.plan for decision in self.decisions]
+        axes, cell = planes.axes, 2 if plans[0].mosaic else 1
         overlap, period = cell * max(p.reach for p in plans), cell * max(p.period for p in plans)
-        blended = any(plan.blend for plan in plans)
-        side = _STACK_SIDE if blended else SIDE
-        if self.options.place.type != "cpu":
-            side *= 2
+        side = SIDE if self.options.place.type == "cpu" else 2 * SIDE
         cuts = []
-        for axis, size in enumerate(self.planes.data.shape):
-            if axis in axes.plane and self.options.tile:
+        for axis, size in enumerate(planes.data.shape):
+            if axis in self._windows:
+                cuts.append(windows.cuts(self._windows[axis]))
+            elif axis in axes.plane and self._windows:
+                cuts.append(tiling.cuts(self._block_edges(size, overlap, period), overlap, period))
+            elif axis in axes.plane and self.options.tile:
                 edges = [*range(0, size, self.options.tile), size]
                 cuts.append(tiling.cuts(edges, overlap, period))
             elif axis in axes.plane:
@@ -96,8 +112,52 @@ class Run:
                 most = size if size <= side + 2 * overlap else max(side, 2 * overlap)
                 cuts.append(tiling.cuts(tiling.even_edges(size, most), overlap, period))
             elif axis in axes.stack[-1:]:
-                most = neighbours.GROUP if blended else side**2 // math.prod(self.planes.size)
+                most = side**2 // math.prod(planes.size)
                 cuts.append(tiling.cuts(tiling.even_edges(size, max(1, most))))
             else:
                 cuts.append(tiling.cuts([0, size] if axis == axes.samples else range(size + 1)))
         return cuts
+
+    def _block_edges(self, size: int, overlap: int, period: int) -> list[int]:
+        """Edges at whole periods, for tiles that fit the memory with the block before them."""
+        planes = self.planes
+        depth = math.prod(parts[-1].stop - parts[-1].start for parts in self._windows.values())
+        fits = math.isqrt(STACK_BYTES // (depth * planes.channels * planes.dtype.itemsize))
+        if not self.options.tile and (size <= fits + overlap or math.prod(planes.size) <= fits**2):
+            return [0, size]
+        step = max(1, (self.options.tile or fits - period) // period) * period
+        return [*range(0, size, step), size]
+
+
+@dataclass(frozen=True)
+class StackFunction(windows.Windowed):
+    """A ``TileFunction`` whose windows of planes are faded together. ``plans`` are its own."""
+
+    plans: list[list[Plan]]
+
+
+def _with_runs_joined(
+    function: TileFunction, tile: Tile, data: Any, mask: Any, maps: dict[str, Any]
+) -> np.ndarray:
+    """``function`` on a window that may hold several runs, which it gets one after another."""
+    stack, shape = function.axes.stack, data.shape
+    if len(stack) < 2 or shape[stack[-2]] == 1:
+        return function(tile, data, mask, maps)
+    pair, runs, depth = stack[-2:], shape[stack[-2]], shape[stack[-1]]
+
+    def regrouped(array: Any, *lengths: int) -> np.ndarray:
+        array = np.moveaxis(np.asarray(array), pair, (0, 1))
+        return np.moveaxis(array.reshape(*lengths, *array.shape[2:]), (0, 1), pair)
+
+    cuts = list(tile.cuts)
+    for axis, length in zip(pair, (1, runs * depth), strict=True):
+        whole = slice(tile.inner[axis].start, tile.inner[axis].start + length)
+        cuts[axis] = Cut(whole, whole)
+    plans = [[replace(plan, runs=runs) for plan in own] for own in function.plans]
+    result = replace(function, plans=plans)(
+        Tile(tuple(cuts)),
+        regrouped(data, 1, -1),
+        None if mask is None else regrouped(mask, 1, -1),
+        {name: regrouped(values, 1, -1) for name, values in maps.items()},
+    )
+    return regrouped(result, runs, depth)

@@ -48,15 +48,18 @@ class Sample:
         )
 
 
-def take_sample(planes: Planes, pixels: int = PIXELS, side: int = _SIDE, depth: int = 1) -> Sample:
+def take_sample(
+    planes: Planes, pixels: int = PIXELS, side: int = _SIDE, depth: int = 1, whole: bool = True
+) -> Sample:
     """All of a small image, or about ``pixels`` in windows spread over a large one.
 
-    A window holds up to ``depth`` neighbouring planes.
+    A window holds up to ``depth`` neighbouring planes. Without ``whole``, a small image is
+    cut into windows too.
     """
     height, width = planes.size
     edges = even_edges(planes.depth, depth)
     groups = len(edges) - 1
-    if planes.runs * planes.depth * height * width > pixels:
+    if not whole or planes.runs * planes.depth * height * width > pixels:
         height = min(height, max(side, side**2 // width))
         width = min(width, side**2 // height)
     rows, columns = (-(-size // n) for size, n in zip(planes.size, (height, width), strict=True))

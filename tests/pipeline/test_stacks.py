@@ -46,6 +46,12 @@ def test_unrelated_planes_are_not_mixed(photo, rng):
     )
 
 
+def test_stack_off_gives_each_plane_alone(drifting, rng):
+    noisy = drifting[:3] + rng.normal(0, 20, (3, 80, 80))
+    result = surenet.denoise(noisy, axes="TYX", sigma=20, stack="off")
+    np.testing.assert_allclose(result, plane_wise(noisy, sigma=20), atol=0.01)
+
+
 def test_lit_planes_among_dark_ones_keep_their_means(method, rng):
     levels = np.array([2, 2, 200, 2, 2, 2, 200, 2])
     noisy = rng.poisson(levels[:, None, None], (8, 64, 64))

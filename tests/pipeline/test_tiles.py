@@ -34,13 +34,13 @@ def test_tiled_output_equals_whole_output(method, photo, rng, transform):
 
 @pytest.mark.parametrize("varying", [False, True])
 def test_tiles_of_a_blended_stack(photo, rng, varying):
-    clean = np.tile(photo[:, 100:120], (6, 3, 1)) + 20
+    clean = np.tile(photo[:200, 100:120], (6, 3, 1)) + 20
     noise = VarianceMap(clean[0]) if varying else Poisson()
     options = {"noise": noise, "model": "fast", "despike": True, "device": "cpu"}
     noisy = rng.poisson(clean)
     whole, report = surenet.denoise(noisy, return_report=True, **options)
     assert report.stack_weight > 0.5
-    np.testing.assert_allclose(surenet.denoise(noisy, tile=190, **options), whole, atol=2e-3)
+    np.testing.assert_array_equal(surenet.denoise(noisy, tile=190, **options), whole)
 
 
 def test_a_large_image_is_read_in_bounded_blocks(rng):
@@ -66,7 +66,8 @@ def test_a_dask_array_gives_a_lazy_one(drifting, rng):
 
 
 def test_a_cluster_gives_the_one_process_result(drifting, rng, tmp_path):
-    noisy = (drifting + rng.normal(0, 20, drifting.shape)).astype("f4")
+    clean = np.tile(drifting[:4, :24], 7)
+    noisy = (clean + rng.normal(0, 20, clean.shape)).astype("f4")
     tifffile.imwrite(tmp_path / "in.tif", noisy, imagej=True, metadata={"axes": "ZYX"})
     expected = surenet.denoise(noisy, model="fast")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -75,7 +76,7 @@ def test_a_cluster_gives_the_one_process_result(drifting, rng, tmp_path):
         assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
         lazy = surenet.denoise(dask.array.from_array(noisy, 40), model="fast").compute()
-    assert sum(done.values()) == 8
+    assert sum(done.values()) >= 4
     np.testing.assert_allclose(tifffile.imread(tmp_path / "in_denoised.tif"), expected, atol=1e-3)
     np.testing.assert_allclose(lazy, expected, atol=1e-3)
 

@@ -1,0 +1,1 @@
+"""Letting the planes of a movie or a volume help each other."""

@@ -1,0 +1,54 @@
+"""Running a stack method block by block.
+
+A block's result depends on that block alone, and blocks lie on a grid that is fixed to the image's
+corner. So a tile that holds whole blocks gives exactly what the whole image gives.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from surenet import tiling
+from surenet.noise import Noise
+from surenet.stacks.methods import Method
+
+_ALL = slice(None)
+
+
+def in_blocks(
+    denoise: Callable[[Tensor, Noise], Tensor],
+    pixels: Tensor,
+    noise: Noise,
+    method: Method,
+    depth: int,
+    runs: int,
+) -> Tensor:
+    """``denoise`` on blocks of up to ``depth`` planes from each of ``runs``, faded together."""
+    grid = pixels.unflatten(0, (runs, -1))
+    numbers = torch.arange(len(pixels)).view(runs, -1)
+    parts = {0: [_ALL] if method.runs > 1 else tiling.windows(range(runs + 1), 0)}
+    parts[1] = tiling.even_windows(grid.shape[1], depth)
+    parts[2] = [_ALL]
+    for axis in 3, 4:
+        end = max(1, grid.shape[axis] - method.overlap)
+        parts[axis] = tiling.windows([*range(0, end, method.step), end], method.overlap)
+
+    def result(index: tuple[slice, ...]) -> Tensor:
+        """The result for ``grid[index]``. Each further entry of ``index`` is one level down."""
+        axis, block = len(index), grid[index]
+        if axis == grid.ndim:
+            own = noise.crop((numbers[index[:2]].flatten(), *index[2:]))  # type: ignore[arg-type]
+            return denoise(block.flatten(0, 1), own).reshape(block.shape)
+        if len(parts[axis]) == 1:
+            return result((*index, _ALL))
+        joined, done = torch.empty_like(block).movedim(axis, -1), 0
+        for window in parts[axis]:
+            part, shared = result((*index, window)).movedim(axis, -1), done - window.start
+            fade = torch.from_numpy(tiling.fade(shared)).to(part)
+            joined[..., window.start : done].lerp_(part[..., :shared], fade)
+            joined[..., done : window.stop] = part[..., shared:]
+            done = window.stop
+        return joined.movedim(-1, axis)
+
+    return result(()).flatten(0, 1)

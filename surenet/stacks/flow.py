@@ -1,0 +1,58 @@
+"""Moving scenes: average each frame with its neighbours along the optical flow."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from surenet.faint import Remover
+from surenet.stacks.motion import flow_between, noise_left, refined, warped
+from surenet.stacks.stack import Stack
+from surenet.transforms.borders import local_mean
+
+_NEIGHBOURS = 7  # On each side.
+# Two results for one scene differ by about this much, in noise variances, through their own errors.
+_TOLERATED = 0.5
+# A scene also changes in ways too slight to show in one mismatch, and more so with each frame.
+_DECAY = 0.9
+
+
+def along_flow(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
+    """The estimate of ``stack.pixels``, given the estimate of each frame ``alone``.
+
+    A warped neighbour has the weight ``0.9^distance / (1 + (d / 0.5)^3)``, where ``d`` is the local
+    squared difference of the two estimates. The weighted mean is denoised with the variance that
+    it has left, so a place that matches no neighbour gets the frame's own result.
+    """
+    variance = stack.variance(alone)
+    total, spread = stack.pixels.clone(), variance.clone()
+    weights = torch.ones_like(alone[:, :1])
+    grey = alone.sum(1, keepdim=True) / variance.sum(1).mean().sqrt()
+    sources = torch.cat([stack.pixels, alone], 1)
+    for distance, own, other, flow in _flows(grey):
+        pixels, estimate = warped(sources[other], flow, "bicubic").chunk(2, 1)
+        mismatch = ((estimate - alone[own]).square() / variance[own]).mean(1, keepdim=True)
+        mismatch = local_mean(local_mean(mismatch, 2, 2), 2, 3)
+        weight = _DECAY**distance / (1 + (mismatch / _TOLERATED) ** 3)
+        total[own] += weight * pixels
+        weights[own] += weight
+        spread[own] += weight.square() * variance[own] * noise_left(flow)
+    mean = total / weights
+    return mean - remove(stack.frame(mean, spread / weights.square()))
+
+
+def _flows(grey: Tensor) -> Iterator[tuple[int, slice, slice, Tensor]]:
+    """In both directions: a distance, some frames, those that far from them, and the flow."""
+    count = len(grey)
+    for ahead in True, False:
+        for distance in range(1, min(_NEIGHBOURS + 1, count)):
+            early, late = slice(count - distance), slice(distance, None)
+            own, other = (early, late) if ahead else (late, early)
+            if distance == 1:
+                flow = step = flow_between(grey[own], grey[other])
+            else:
+                # One more step is added to the last flow, and the sum is corrected for its drift.
+                flow = flow[:-1] if ahead else flow[1:]
+                flow = flow + warped(step[distance - 1 :] if ahead else step[: 1 - distance], flow)
+                flow = refined(grey[own], grey[other], flow)
+            yield distance, own, other, flow

@@ -1,0 +1,59 @@
+"""Volumes, and repeats of them: denoise in a cosine transform across the planes.
+
+The transform leaves the noise as it is, and packs whatever the planes share into the first few.
+"""
+
+import torch
+from torch import Tensor
+
+from surenet import tiling
+from surenet.faint import Remover
+from surenet.stacks.stack import Stack
+from surenet.transforms import Decimated
+from surenet.transforms.borders import local_mean
+from surenet.transforms.cosine import cosine_basis
+
+# The planes in a group. Eight do no better on thin planes, and worse on thick ones.
+_GROUP = 4
+
+
+def across_planes(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
+    """The estimate of ``stack.pixels``, given the estimate of each plane ``alone``."""
+    variance = stack.variance(alone)
+    together = _in_groups(stack, remove, variance)
+    veto = _veto(stack, stack.pixels - alone, together, variance)
+    return (stack.pixels - together).lerp(alone, veto)
+
+
+def _in_groups(stack: Stack, remove: Remover, variance: Tensor) -> Tensor:
+    """The noise that is found in half-overlapping groups of planes, from all the runs at once."""
+    noisy, variance = (x.unflatten(0, (stack.runs, -1)) for x in (stack.pixels, variance))
+    depth = noisy.shape[1]
+    length = min(_GROUP, depth)
+    basis = torch.kron(cosine_basis(stack.runs), cosine_basis(length)).float()
+    taper = torch.sin(torch.pi * (torch.arange(length) + 0.5) / length).view(-1, 1, 1, 1)
+    removed, weights = torch.zeros_like(noisy), torch.zeros(depth, 1, 1, 1)
+    for start in tiling.even_edges(depth - length, _GROUP // 2) if depth > length else [0]:
+        group = slice(start, start + length)
+        mixed = torch.tensordot(basis, noisy[:, group].flatten(0, 1), 1)
+        # Each transformed plane draws on all the planes, and so has their mean variance.
+        found = remove(stack.frame(mixed, variance[:, group].mean((0, 1))))
+        removed[:, group] += taper * torch.tensordot(basis.T, found, 1).unflatten(0, (-1, length))
+        weights[group] += taper
+    return (removed / weights).flatten(0, 1)
+
+
+def _veto(stack: Stack, alone: Tensor, together: Tensor, variance: Tensor) -> Tensor:
+    """From 0 to 1, how sure it is that more than noise was removed ``together``.
+
+    That happens where one plane differs from its neighbours, as in a flash.
+    """
+    # The deviation that white noise would need to match this noise in a 7x7 mean.
+    coarse = variance.sqrt()
+    profile = stack.deviation.profile(Decimated("haar", 4), alone.shape[1], False)
+    if profile is not None:
+        coarse = coarse * profile[0, :, 3].amax(1).to(alone).view(-1, 1, 1)
+    drift = local_mean(together / coarse, 2, 3).abs() * 7
+    excess = local_mean((together.square() - alone.square()) / variance, 2, 3)
+    doubt = torch.maximum((drift - 3) / 1.5, (excess - 0.4) / 0.5).clamp(0, 1)
+    return (3 * local_mean(doubt, 2, 3)).clamp(max=1)

@@ -4,23 +4,40 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import safetensors
 import safetensors.torch
 import torch
-from torch import Tensor
+from pydantic import BaseModel, Field, ValidationError
+from torch import Tensor, nn
 
 from surenet.atomic import atomic_path
 from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
 from surenet.errors import InputError
+from surenet.network import Network, NetworkDenoiser
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
 
 FORMAT = 1
 SHIPPED = ("gray", "color", "fast")
 _KEY = "surenet"  # The only metadata key: with several, the file's bytes vary from run to run.
+
+
+class _Recipe(BaseModel, strict=True):
+    """The types and the sensible sizes of a model's header. docs/training.md describes it."""
+
+    method: str
+    transform: str
+    wavelet: str
+    levels: Annotated[int, Field(ge=1, le=8)]
+    ndim: Annotated[int, Field(ge=1, le=3)]
+    channels: Annotated[int, Field(ge=1, le=64)]
+    options: dict[str, Any]
+    passes: Annotated[int, Field(ge=1, le=4)]
+    octaves: Annotated[float, Field(ge=0, le=8)] | None = None
+    provenance: dict[str, Any]
 
 
 def save(model: Denoiser, path: str | os.PathLike[str]) -> None:
@@ -31,33 +48,70 @@ def save(model: Denoiser, path: str | os.PathLike[str]) -> None:
 
 
 @own_defaults()
-def load(name: str | os.PathLike[str], *, shrinker: Shrinker | None = None) -> Denoiser:
+def load(
+    name: str | os.PathLike[str],
+    *,
+    shrinker: Shrinker | None = None,
+    network: nn.Module | None = None,
+) -> Denoiser:
     """A shipped model (``"gray"``, ``"color"``, ``"fast"``) or a checkpoint, on the CPU.
 
-    A checkpoint holds no code. For one of your own shrinker, pass a new instance as ``shrinker``.
+    A checkpoint holds no code. For one of your own ``shrinker`` or ``network``, pass an instance.
     """
     tensors, recipe = read_tensors(locate(name))
     if "method" not in recipe:
         raise InputError(f"{name}: this is training state, not a model; load model.safetensors")
-    if shrinker is None and recipe["method"] not in METHODS:
-        raise InputError(
-            f"{name}: made with a shrinker of its own; pass one: surenet.load(path, shrinker=...)"
-        )
     try:
-        if shrinker is None:
-            # Building layers draws random numbers; loading must not move the caller's generator.
-            with torch.random.fork_rng(devices=[]):
-                shape = [recipe[k] for k in ("transform", "wavelet", "levels", "ndim", "channels")]
-                shrinker = make_shrinker(recipe["method"], *shape, **recipe["options"])
-        shrinker.load_state_dict(tensors)
-        model = Denoiser(shrinker, recipe["passes"])
-        model._octaves = recipe.get("octaves", model._octaves)
-        model.provenance = recipe["provenance"]
+        _Recipe.model_validate(recipe)
+    except ValidationError as error:
+        raise damaged_header(name, error) from None
+    kind = "network" if recipe["method"] == Network.method else "shrinker"
+    own = network if kind == "network" else shrinker
+    if own is None and recipe["method"] not in METHODS:
+        raise InputError(
+            f"{name}: made with a {kind} of its own; pass one: surenet.load(path, {kind}=...)"
+        )
+    if network is not None and kind != "network":
+        raise InputError(f"{name}: not made with a network of your own; leave network= out")
+    model: Denoiser | None = (
+        None if network is None else NetworkDenoiser(network, recipe["channels"])
+    )
+    try:
+        if model is None:
+            model = Denoiser(
+                _built(recipe, tensors) if shrinker is None else shrinker, recipe["passes"]
+            )
+        model.shrinker.load_state_dict(tensors)
     except (KeyError, TypeError, ValueError, RuntimeError):
+        if own is not None:
+            raise InputError(f"{name}: its weights do not fit the {kind} that was given") from None
         raise InputError(f"{name}: damaged checkpoint: its weights do not fit its recipe") from None
+    model._octaves = recipe.get("octaves", model._octaves)
+    model.provenance = recipe["provenance"]
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{name}: damaged checkpoint: some weights are not finite")
     return model.eval()
+
+
+def _built(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Shrinker:
+    # Each option counts layers, or the length of an axis give or take one. A far larger number
+    # would fill the memory before the weights could be found not to fit.
+    most = 1 + max([len(tensors), *(size for x in tensors.values() for size in x.shape)])
+    for value in recipe["options"].values():
+        for size in value if isinstance(value, list) else [value]:
+            if not isinstance(size, int) or not 0 <= size <= most:
+                raise ValueError(size)
+    shape = [recipe[key] for key in ("transform", "wavelet", "levels", "ndim", "channels")]
+    # Building layers draws random numbers; loading must not move the caller's generator.
+    with torch.random.fork_rng(devices=[]):
+        return make_shrinker(recipe["method"], *shape, **recipe["options"])
+
+
+def damaged_header(path: str | os.PathLike[str], error: ValidationError) -> InputError:
+    """The refusal of a header that has a field of the wrong type or size."""
+    problem = error.errors()[0]
+    field = ".".join(map(str, problem["loc"]))
+    return InputError(f"{path}: damaged checkpoint: field {field!r}: {problem['msg'].lower()}")
 
 
 def locate(name: str | os.PathLike[str]) -> Path:
@@ -73,7 +127,7 @@ def recipe_of(model: Denoiser) -> dict[str, Any]:
     """All that is needed, beside the tensors, to build ``model`` again."""
     shrinker, transform = model.shrinker, model.transform
     # A subclass of a built-in method is code of the user's, which a recipe cannot rebuild.
-    method = shrinker.method if type(shrinker) in METHODS.values() else Shrinker.method
+    method = shrinker.method if type(shrinker) in (Network, *METHODS.values()) else Shrinker.method
     return {
         "method": method,
         "transform": transform.kind,
@@ -92,7 +146,8 @@ def write_tensors(
     path: str | os.PathLike[str], tensors: dict[str, Tensor], recipe: dict[str, Any]
 ) -> None:
     """Write tensors with a recipe and the format's version."""
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # safetensors refuses tensors that share their memory, as tied weights do.
+    plain = {name: x.detach().cpu().contiguous().clone() for name, x in tensors.items()}
     header = {_KEY: json.dumps({**recipe, "format": FORMAT, "crc32": _crc(plain)}, sort_keys=True)}
     try:
         with atomic_path(path) as scratch:
@@ -116,7 +171,7 @@ def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, Tensor], dict[
         if recipe["crc32"] != _crc(tensors):
             raise InputError(f"{path}: damaged checkpoint: its checksum is wrong; copy it again")
         return tensors, recipe
-    except (KeyError, TypeError, json.JSONDecodeError):
+    except (KeyError, TypeError, json.JSONDecodeError, RecursionError):
         raise InputError(f"{path}: a safetensors file, but not a surenet checkpoint") from None
     except (safetensors.SafetensorError, OSError):
         raise InputError(

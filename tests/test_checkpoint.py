@@ -83,6 +83,14 @@ def with_recipe(**changes):
         (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a surenet checkpoint"),
         (lambda: with_recipe(format=2), "upgrade surenet"),
         (lambda: with_recipe(levels=7), "do not fit"),
+        (lambda: with_recipe(options={"count": 10**9}), "do not fit"),
+        (lambda: with_recipe(options={"count": "4"}), "do not fit"),
+        (lambda: with_recipe(method=["bump"]), "'method'"),
+        (lambda: with_recipe(channels=10**9), "'channels'"),
+        (lambda: with_recipe(passes=1.5), "'passes'"),
+        (lambda: with_recipe(octaves="2"), "'octaves'"),
+        (lambda: with_recipe(octaves=1e9), "'octaves'"),
+        (lambda: with_recipe(provenance=[]), "'provenance'"),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(tmp_path, content, cause):

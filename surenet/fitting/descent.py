@@ -1,6 +1,7 @@
 """The one descent loop, of ``mlp``, ``adapt`` and ``train``."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -32,6 +33,20 @@ def descend(
             loss.backward()
         optimizer.step(rate * _rate_factor(step, steps))
         yield loss.detach()
+
+
+@contextmanager
+def own_randomness(device: torch.device) -> Iterator[Callable[[int], None]]:
+    """Gives a function that seeds what dropout draws from. The caller's generators are put back."""
+    gpus = [device.index or 0] if device.type == "cuda" else []
+
+    def seed(value: int) -> None:
+        # torch.manual_seed would reseed every other GPU too.
+        for generator in torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus):
+            generator.manual_seed(value)
+
+    with torch.random.fork_rng(devices=gpus):
+        yield seed
 
 
 def _rate_factor(step: int, steps: int) -> float:

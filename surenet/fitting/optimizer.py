@@ -21,6 +21,8 @@ class Optimizer:
         self.groups: dict[str, list[Tensor]] = defaultdict(list)
         others = []
         for parameter in model.parameters():
+            if not parameter.requires_grad:
+                continue
             if parameter.ndim == 4 and min(parameter.shape[:2]) >= 16:
                 self.groups["x".join(map(str, parameter.shape))].append(parameter)
             else:
@@ -29,7 +31,7 @@ class Optimizer:
             name: torch.stack([torch.zeros_like(_rows(weight)) for weight in group])
             for name, group in self.groups.items()
         }
-        self.adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+        self.adam = torch.optim.Adam([{"params": others}], betas=(0.9, 0.99), fused=True)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -38,10 +40,14 @@ class Optimizer:
         self.adam.step()
         self.adam.zero_grad()
         for name, group in self.groups.items():
-            gradients = torch.stack([_rows(weight.grad) for weight in group])  # type: ignore[arg-type]
+            gradients = torch.stack(
+                [_rows(torch.zeros_like(w) if w.grad is None else w.grad) for w in group]
+            )
             momenta = self.momenta[name].lerp_(gradients, 1 - _MOMENTUM)
             updates = _orthogonalised(gradients.lerp_(momenta, _MOMENTUM))
             for weight, update in zip(group, updates, strict=True):
+                if weight.grad is None:  # A layer that this batch did not use.
+                    continue
                 stored = weight.permute(0, 2, 3, 1)
                 stored.mul_(1 - rate * self.weight_decay).sub_(
                     update.view(stored.shape), alpha=rate

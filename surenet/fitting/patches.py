@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,11 +11,15 @@ from torch.nn.functional import avg_pool2d
 
 from surenet.denoiser import Denoiser
 from surenet.errors import InputError
+from surenet.fitting.exposure import Exposure
 from surenet.frame import Frame
 from surenet.noise.deviation import Deviation
 
 _TRIES = 200
 _BINNINGS = (2, 2, 3, 4, 6)
+_MOST_OCTAVES = 2  # A crop's cost grows fourfold with each.
+
+Image = TypeVar("Image", bound=Frame | Exposure)
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Patches:
     Attributes:
         frame: The patches. Only their valid pixels count in a loss.
         probe: A fresh draw of each patch's own noise.
-        target: For the recorrupted loss, a copy whose noise is independent of that in the frame.
-            ``probe`` is then a draw of the target's noise.
+        target: Unless the loss is SURE, a copy whose noise is independent of that in the frame.
+            ``probe`` is then a draw of the target's noise, or zero if that is unknown.
         weight: Each patch's weight in the loss, (batch,).
     """
 
@@ -41,7 +45,7 @@ class Patches:
 
 
 @dataclass(frozen=True)
-class Sampler:
+class Sampler(Generic[Image]):
     """Draws crops of ``frames``. What it draws depends on the generator alone.
 
     Attributes:
@@ -50,46 +54,58 @@ class Sampler:
         candidates: Each crop is the busiest of this many, since a flat one teaches little.
         binned: The share of crops that are binned, which raises their contrast over white noise.
         most_missing: A crop with a larger share of invalid pixels is drawn again.
+        coarser: Whether some crops of a faint exposure are wider, to be binned to ``side``.
     """
 
-    frames: Sequence[Frame]
+    frames: Sequence[Image]
     side: int
     augment: bool = False
     candidates: int = 1
     binned: float = 0.0
     most_missing: float = 1.0
+    coarser: bool = True
 
     def __post_init__(self) -> None:
-        vars(self)["_areas"] = torch.tensor([float(f.pixels[:, 0].numel()) for f in self.frames])
+        shapes = [frame.pixels.shape for frame in self.frames]
+        vars(self)["_areas"] = torch.tensor([math.prod(shape) / shape[1] for shape in shapes])
 
-    def crop(self, generator: torch.Generator) -> Frame:
-        """One crop, as a frame of one plane."""
+    def crop(self, generator: torch.Generator) -> Image:
+        """One crop of one plane."""
         binning = 1
         if self.binned and torch.rand((), generator=generator) < self.binned:
             binning = _BINNINGS[int(torch.randint(len(_BINNINGS), (), generator=generator))]
         drawn = [self._candidate(generator, binning) for _ in range(self.candidates)]
-        crop = max(drawn, key=lambda frame: frame.pixels.diff().abs().sum().item())
+        crop = max(drawn, key=_busyness) if len(drawn) > 1 else drawn[0]
         if not self.augment:
             return crop
         across, down, turn = (torch.rand(3, generator=generator) < 0.5).tolist()
         flips = [-1] * across + [-2] * down
         # Correlated noise may have a direction, which turning would falsify.
-        turn &= crop.deviation.spectrum is None
+        turn &= (
+            not crop.correlated if isinstance(crop, Exposure) else crop.deviation.spectrum is None
+        )
         return crop.moved(lambda x: x.flip(flips).mT if turn else x.flip(flips))
 
-    def _candidate(self, generator: torch.Generator, binning: int) -> Frame:
+    def _candidate(self, generator: torch.Generator, binning: int) -> Any:
         for _ in range(_TRIES):
-            frame = self.frames[
+            frame: Frame | Exposure = self.frames[
                 int(torch.multinomial(vars(self)["_areas"], 1, generator=generator))
             ]
             planes, channels, *space = frame.pixels.shape
-            factor = max(1, min(binning, min(space) // self.side)) if is_white(frame) else 1
+            room = max(1, min(space) // self.side)
+            if isinstance(frame, Exposure):
+                # Denoising applies the model to a faint scene at several scales, so it learns all.
+                most = min(frame.octaves, _MOST_OCTAVES, room.bit_length() - 1) * self.coarser
+                octaves = int(torch.randint(most + 1, (), generator=generator))
+                frame, factor = replace(frame, octaves=octaves), 2**octaves
+            else:
+                factor = min(binning, room) if is_white(frame) else 1
             side = factor * self.side if len(space) > 1 else self.side**2
             lengths = [1, channels, *(min(side, size) for size in space)]
             spare = torch.tensor([planes, channels, *space]) - torch.tensor(lengths) + 1
             starts = (torch.rand(len(spare), generator=generator).double() * spare).long().tolist()
             crop = frame.crop(tuple(slice(s, s + n) for s, n in zip(starts, lengths, strict=True)))
-            if factor > 1:
+            if factor > 1 and isinstance(crop, Frame):
                 valid = None if crop.valid is None else avg_pool2d(crop.valid.float(), factor) == 1
                 crop = replace(crop, pixels=avg_pool2d(crop.pixels, factor) * factor, valid=valid)
             if crop.valid is None or 1 - crop.weights.mean() <= self.most_missing:
@@ -100,6 +116,14 @@ class Sampler:
         )
 
 
+def _busyness(crop: Frame | Exposure) -> float:
+    """The mean step between neighbours, in units of the noise."""
+    steps = crop.pixels.diff().abs()
+    if isinstance(crop, Frame):
+        return steps.sum().item() / steps.numel()
+    return steps.nanmean().item() / math.sqrt(crop.mean_variance() or math.inf)
+
+
 def is_white(frame: Frame) -> bool:
     """Whether the frame's noise is white, and of deviation 1 everywhere."""
     return frame.deviation.variance is None and frame.deviation.spectrum is None
@@ -107,14 +131,15 @@ def is_white(frame: Frame) -> bool:
 
 def collate(crops: Sequence[Frame], model: Denoiser, generator: torch.Generator) -> Patches:
     """Crops of one size as a batch for ``model``, each with its own noise and a probe of it."""
+    return joined([Patches(tabulated(crop, model), crop.probe(generator)) for crop in crops])
 
-    def patch(crop: Frame) -> Patches:
-        own, channels = crop.deviation, crop.pixels.shape[1]
-        profile = own.profile(model.transform, channels, model.color or crop.rgb)
-        deviation = Deviation(own.pixel_variance(), None if profile is None else profile.float())
-        return Patches(replace(crop, deviation=deviation), crop.probe(generator))
 
-    return joined([patch(crop) for crop in crops])
+def tabulated(crop: Frame, model: Denoiser) -> Frame:
+    """A crop with its noise as tensors alone, which can be joined to those of other crops."""
+    own, channels = crop.deviation, crop.pixels.shape[1]
+    profile = own.profile(model.transform, channels, model.color or crop.rgb)
+    deviation = Deviation(own.pixel_variance(), None if profile is None else profile.float())
+    return replace(crop, deviation=deviation)
 
 
 def joined(parts: Sequence[Patches]) -> Patches:
@@ -127,6 +152,8 @@ def joined(parts: Sequence[Patches]) -> Patches:
         return torch.cat([torch.ones_like(some) if value is None else value for value in values])
 
     frames = [part.frame for part in parts]
+    if any(frame.valid is not None for frame in frames):  # Some masks are for all channels.
+        frames = [replace(frame, valid=frame.weights > 0) for frame in frames]
     variance = join([frame.deviation.variance for frame in frames])
     deviation = Deviation(variance, join([frame.deviation.spectrum for frame in frames]))
     pixels, valid = join([f.pixels for f in frames]), join([f.valid for f in frames])

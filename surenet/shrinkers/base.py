@@ -1,7 +1,7 @@
 """What a shrinker sees and what it provides."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +59,15 @@ class Shrinker(nn.Module):
         super().__init__()
         self.transform = transform
         self.channels = channels
+
+    def train(self, mode: bool = True) -> Self:
+        """As for any module, but a frozen layer stays as it is, with its running statistics."""
+        super().train(mode)
+        for module in self.modules():
+            own = list(module.parameters(recurse=False))
+            if own and not any(parameter.requires_grad for parameter in own):
+                module.training = False
+        return self
 
     @property
     def reach(self) -> int:

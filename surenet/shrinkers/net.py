@@ -30,7 +30,8 @@ class _Block(nn.Module):
         self.second.weight.data *= 0.1  # Start near the identity.
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or not x.is_cpu or x.numel() < 3 * _STRIP:
+        whole = torch.is_grad_enabled() or torch.compiler.is_compiling() or not x.is_cpu
+        if whole or x.numel() < 3 * _STRIP:
             return self._change(x).add_(x)
         # Strips stay in the cache, and their memory is reused where a whole map's would be fetched
         # from the system anew. Each is added in place only after the next has read its rim.

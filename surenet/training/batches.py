@@ -1,10 +1,13 @@
 """Batches for the config's loss, drawn on demand. A batch depends on its generator alone."""
 
+from typing import cast
+
 import torch
 
 from surenet.denoiser import Denoiser
-from surenet.fitting.losses import recorrupt
+from surenet.fitting.losses import with_target
 from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
+from surenet.frame import Frame
 from surenet.training.config import Config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.simulated import SimulatedPatches
@@ -20,12 +23,13 @@ class Batches:
         self.model, self.config = model, config
         self.simulated = SimulatedPatches(sources, model, config) if config.simulated else None
         self.sampler = Sampler(
-            [source.frame for source in sources],
+            [source.frame or source.exposure for source in sources],
             config.patch,
             augment=True,
             candidates=config.candidates,
             binned=config.binned,
             most_missing=_MOST_MISSING,
+            coarser=model._octaves != 0,
         )
 
     def draw(self, generator: torch.Generator, count: int) -> Patches:
@@ -38,13 +42,13 @@ class Batches:
         count -= len(parts)
         crops = [self.sampler.crop(generator) for _ in range(count)]
         if config.loss == "sure":
-            return collate(crops, model, generator)
+            return collate(cast(list[Frame], crops), model, generator)
         added = log_triangular(config.added[0], config.added[-1], count, generator)
         chosen = (torch.rand(count, generator=generator) < config.correlated).tolist()
         for crop, a, correlated in zip(crops, added, chosen, strict=True):
-            patch = collate([crop], model, generator)
-            correlated &= is_white(crop)
-            parts.append(
-                recorrupt_correlated(patch, model, generator) if correlated else recorrupt(patch, a)
-            )
+            if correlated and isinstance(crop, Frame) and is_white(crop):
+                patch = collate([crop], model, generator)
+                parts.append(recorrupt_correlated(patch, model, generator))
+            else:
+                parts.append(with_target(crop, model, a, generator))
         return joined(parts)

@@ -20,6 +20,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Text = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
 ListOf = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
+PATH_KEYS = ("data", "pairs", "output", "init")
 
 
 class _Strict(BaseModel):
@@ -41,6 +42,7 @@ class Config(_Strict):
     """docs/training.md describes each key."""
 
     data: Annotated[list[Text], ListOf] = []
+    pairs: Annotated[list[Text], ListOf] = []
     output: Text
     axes: str | None = None
     color: bool = False
@@ -60,7 +62,7 @@ class Config(_Strict):
     passes: Annotated[int, Field(ge=1, le=4)] | None = None
     init: Text | None = None
 
-    loss: Literal["sure", "recorrupted"] = "recorrupted"
+    loss: Literal["auto", "split", "recorrupted", "sure"] = "auto"
     added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
     binned: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -114,7 +116,9 @@ def read_config(
         raise InputError(f"config key 'simulator': {kind!r} is not one of {', '.join(NOISES)}")
     if (config.estimator or config.simulated) and not config.simulator:
         raise InputError("config keys 'estimator' and 'simulated' need the table 'simulator'")
-    if config.loss == "sure" and config.correlated:
+    if config.estimator and config.pairs:
+        raise InputError("config key 'estimator' learns from simulated noise, not from 'pairs'")
+    if config.loss in ("sure", "split") and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
     if config.loss == "sure" and config.simulated:
         raise InputError("config key 'simulated' gives targets, which loss 'sure' cannot use")
@@ -139,7 +143,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             value = text
         # A folder may be named 2026 or 2026-01-31.
-        is_path = key in ("data", "output", "init") and not isinstance(value, str | list)
+        is_path = key in PATH_KEYS and not isinstance(value, str | list)
         overrides[key] = text if is_path else value
     return overrides
 

@@ -4,30 +4,33 @@ import copy
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
 from typing import Any
 
 import torch
+from torch import nn
 
 from surenet import checkpoint
 from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
-from surenet.errors import InputError
-from surenet.fitting.descent import descend
+from surenet.errors import InputError, SurenetWarning
+from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches
+from surenet.noise.parsing import resolve
 from surenet.shrinkers import Shrinker
 from surenet.training.batches import Batches
-from surenet.training.config import Config, read_config
+from surenet.training.config import PATH_KEYS, Config, read_config
 from surenet.training.model import build_model
 from surenet.training.ranks import Ranks, join_ranks
-from surenet.training.records import Records, State
+from surenet.training.records import Records, Row, State, best_row, loss_of_run
 from surenet.training.sources import Source, fingerprint, load_sources, seeded
+from surenet.training.validation import Validation
 
 Progress = Callable[[int, int], None]
-_VALIDATION_BATCHES = 16
 
 
 @own_defaults()
@@ -35,7 +38,9 @@ def train(
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     *,
     images: Any = None,
+    pairs: Any = None,
     shrinker: Shrinker | None = None,
+    network: nn.Module | None = None,
     progress: Progress | None = None,
     **overrides: Any,
 ) -> Denoiser:
@@ -43,21 +48,36 @@ def train(
 
     Args:
         config: A TOML file or a mapping; docs/training.md lists the keys.
-        images: Arrays, tensors or a ``Dataset`` of them, in place of the key ``data``.
+        images: Arrays, tensors or a ``Dataset`` of them, in place of the key ``data``. An item may
+            be (image, second exposure).
+        pairs: A second exposure of each of ``images``. Paths are the config key of this name.
         shrinker: Your own shrinker, in place of the key ``method``.
+        network: Your own module from noisy images to clean ones, likewise.
         progress: Called with the steps done and the steps in all.
         overrides: Config keys.
     """
+    if _are_paths(pairs):
+        overrides, pairs = overrides | {"pairs": pairs}, None
     settings = read_config(config, overrides)
-    model = build_model(settings, shrinker)
+    model = build_model(settings, shrinker, network)
     with join_ranks(settings.device) as ranks:
-        training, held_out = load_sources(settings, images)
+        loss = ranks.from_first(loss_of_run(settings) if ranks.index == 0 else None)[0]
+        settings = settings.model_copy(update={"loss": loss})
+        training, held_out = load_sources(settings, images, pairs)
         with closing(Records(settings)) if ranks.index == 0 else nullcontext() as records:
             return _Training(settings, model, training, held_out, ranks, records).finish(progress)
 
 
+def _are_paths(value: Any) -> bool:
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, str | os.PathLike)
+
+
 class _Training:
-    """Step ``n`` depends on the seed, ``n`` and the rank alone, so resuming is exact."""
+    """Step ``n`` depends on the seed, ``n`` and the rank alone, so resuming is exact.
+
+    The first rank alone has ``records``, validates, and tells the others what it found.
+    """
 
     def __init__(
         self,
@@ -69,74 +89,123 @@ class _Training:
         records: Records | None,
     ) -> None:
         self.config, self.ranks, self.records = config, ranks, records
-        self.best = copy.deepcopy(model).eval()
+        self.best = copy.deepcopy(model).cpu().eval()
         self.model = model.to(ranks.device).train()
         if config.precision == "bfloat16":
             model.shrinker.precision = torch.bfloat16
         self.batches = Batches(training, model, config)
-        batches, generator = Batches(held_out, model, config), seeded(config.seed, 2)
-        self.held_out = [batches.draw(generator, 16) for _ in range(_VALIDATION_BATCHES)]
         self.optimizer = Optimizer(model, config.weight_decay)
-        checksum = fingerprint(training)
-        self.state: State = ranks.from_first(records.resume(checksum) if records else State())
+        self.state = self._shared(records.resume(fingerprint(training)) if records else State())
+        start = copy.deepcopy(model)
+        start.shrinker.eval()
         if self.state.tensors:
-            model.shrinker.load_state_dict(self.state.part("model"))
-            self.optimizer.load_state_tensors(self.state.part("optimizer"))
+            self._resume(start)
+        else:  # A user's network may be made with other weights when the run is resumed.
+            self.state.store("start", model.shrinker.state_dict())
+        if records:
+            self.validation = Validation(held_out, start, config)
 
     def finish(self, progress: Progress | None) -> Denoiser:
-        config, state, ranks = self.config, self.state, self.ranks
-        if not state.history:
+        if not self.state.history:
             self._validate({})  # The starting model competes too.
-        risk = ranks.parallel(PatchRisk(self.model, config.balance))
-
-        def draw(step: int) -> Patches:
-            return self.batches.draw(seeded(config.seed, 3, step, ranks.index), config.batch)
-
-        steps = descend(
-            risk, self.optimizer, draw, steps=config.steps, rate=config.rate, start=state.step
-        )
-        losses, clock = [], time.monotonic()
-        for done, loss in enumerate(steps, state.step + 1):
-            losses.append(loss)
-            if done % config.validate_every == 0 or done == config.steps:
-                state.step, state.seconds = done, state.seconds + time.monotonic() - clock
-                self._validate({"loss": torch.stack(losses).mean().item()})
-                losses, clock = [], time.monotonic()
-            if progress and ranks.index == 0:
-                progress(done, config.steps)
+        if not self.state.history[-1].get("impossible"):
+            self._descend(progress)
+        self.state = self._shared(self.state)
         self._publish()
+        self._explain()
         return self.best
 
-    @torch.no_grad()
-    def _validate(self, row: dict[str, float]) -> None:
-        state, risk = self.state, PatchRisk(self.model)
-        batches = [patches.to(self.ranks.device) for patches in self.held_out]
-        value = torch.cat([risk(patches) for patches in batches]).mean().item()
-        if not math.isfinite(value):
+    def _descend(self, progress: Progress | None) -> None:
+        config, state, ranks = self.config, self.state, self.ranks
+        risk = ranks.parallel(PatchRisk(self.model, config.balance))
+        with own_randomness(ranks.device) as seed:
+
+            def draw(step: int) -> Patches:
+                seed(seeded(config.seed, 5, step, ranks.index).initial_seed())
+                return self.batches.draw(seeded(config.seed, 3, step, ranks.index), config.batch)
+
+            steps = descend(
+                risk, self.optimizer, draw, steps=config.steps, rate=config.rate, start=state.step
+            )
+            losses, clock = [], time.monotonic()
+            for done, loss in enumerate(steps, state.step + 1):
+                losses.append(loss)
+                if done % config.validate_every == 0 or done == config.steps:
+                    state.step, state.seconds = done, state.seconds + time.monotonic() - clock
+                    self._validate({"loss": torch.stack(losses).mean().item()})
+                    losses, clock = [], time.monotonic()
+                if progress and ranks.index == 0:
+                    progress(done, config.steps)
+                if state.history[-1].get("impossible"):
+                    return
+
+    def _shared(self, state: State) -> State:
+        scalars, tensors = self.ranks.from_first(state.scalars(), state.tensors)
+        return State(**scalars, tensors=tensors)
+
+    def _resume(self, start: Denoiser) -> None:
+        state = self.state
+        try:
+            self.best.shrinker.load_state_dict(state.part("best"))
+            self.model.shrinker.load_state_dict(state.part("model"))
+            self.optimizer.load_state_tensors(state.part("optimizer"))
+            start.shrinker.load_state_dict(state.part("start") or start.shrinker.state_dict())
+        except (LookupError, ValueError, RuntimeError):
+            raise InputError(
+                f"{self.config.output} holds a run of another model; choose another 'output'"
+            ) from None
+
+    def _validate(self, row: Row) -> None:
+        state, model = self.state, self.model
+        model.shrinker.eval()  # For dropout and batch norm. The model itself stays at one pass.
+        found = self.validation(model, state.history) if self.records else {}
+        row = {"step": state.step, "seconds": round(state.seconds, 1), **found, **row}
+        row = self.ranks.from_first(row)[0]
+        if not math.isfinite(row["validation"]):
             raise InputError(f"training diverged by step {state.step}; lower config key 'rate'")
-        if all(value < earlier["validation"] for earlier in state.history):
-            state.store("best", self.model.shrinker.state_dict())
-        row = {"step": state.step, "seconds": round(state.seconds, 1), "validation": value, **row}
         state.history.append(row)
         if self.records:
-            state.store("model", self.model.shrinker.state_dict())
+            if best_row(state.history) is row:
+                state.store("best", model.shrinker.state_dict())
+            state.store("model", model.shrinker.state_dict())
             state.store("optimizer", self.optimizer.state_tensors())
             self.records.save(state)
-            noisy = batches[0].frame.pixels
-            denoised = noisy - self.model.noise_in(batches[0].frame)
-            self.records.show(row, noisy[:8], denoised[:8])
+            self.records.show(row, *self.validation.examples(model, 8))
             self._publish()
+        model.shrinker.train()
 
     def _publish(self) -> None:
         """Put the best weights so far into ``self.best``, and into model.safetensors."""
         self.best.shrinker.load_state_dict(self.state.part("best"))
-        row = min(self.state.history, key=lambda row: row["validation"])
-        # Paths stay out of a file that is made to be shared.
-        settings = self.config.model_dump(exclude={"data", "output", "init", "noise"})
+        row = best_row(self.state.history)
         self.best.provenance = {
-            "config": settings,
+            # Paths stay out of a file that is made to be shared.
+            "config": self.config.model_dump(exclude={*PATH_KEYS, "noise"}),
             "step": row["step"],
             "validation": row["validation"],
         }
         if self.records:
             checkpoint.save(self.best, self.records.model_path)
+
+    def _explain(self) -> None:
+        """Say why a run stopped early, or came to nothing."""
+        history = self.state.history
+        last, step = history[-1], best_row(history)["step"]
+        kept = f"the model of step {step} is kept" if step else "the starting model is kept"
+        if last.get("impossible"):
+            stop = f"training stopped at step {last['step']}: its validation risk of "
+            stop += f"{last['validation']:.2g} is below zero, so the images hold less noise than"
+            if not isinstance(resolve(self.config.noise, None), str):
+                raise InputError(f"{stop} config key 'noise' states; correct that, or leave it out")
+            message = f"{stop} was estimated; state 'noise' or give 'pairs'; {kept}"
+        elif step:
+            return
+        elif any(row["validation"] < history[0]["validation"] for row in history):
+            message = (
+                "the validation risk fell, but no gain was clear in the checks that do not trust "
+                f"the noise model; {kept}"
+            )
+        else:
+            message = f"no step beat the start; {kept}; a lower 'rate' or more images may help"
+        if self.records:
+            warnings.warn(message, SurenetWarning, stacklevel=5)

@@ -3,17 +3,42 @@
 import inspect
 
 import torch
+from torch import nn
 
 from surenet import checkpoint
 from surenet.denoiser import Denoiser
 from surenet.errors import InputError
+from surenet.network import NetworkDenoiser
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
 from surenet.training.config import Config
 
 
-def build_model(config: Config, shrinker: Shrinker | None = None) -> Denoiser:
-    """A model from scratch, from ``config.init``, or around the user's own ``shrinker``."""
+def build_model(
+    config: Config, shrinker: Shrinker | None = None, network: nn.Module | None = None
+) -> Denoiser:
+    """A model from scratch, from ``config.init``, or around the user's shrinker or network."""
+    if network is not None and shrinker is not None:
+        raise InputError("give either shrinker= or network=, not both")
+    model = _of_shrinker(config, shrinker) if network is None else _of_network(config, network)
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError("the model has nothing to train: no parameter requires a gradient")
+    return model
+
+
+def _of_network(config: Config, network: nn.Module) -> Denoiser:
+    given = config.model_dump(include={*_SHAPE, "options", "passes"}, exclude_defaults=True)
+    for key in given:
+        raise InputError(f"config key {key!r} does not apply to network=; leave it out")
+    if not config.init:
+        return NetworkDenoiser(network, 3 if config.color else 1)
+    model = checkpoint.load(config.init, network=network)
+    if model.color != config.color:
+        raise InputError(f"config key 'color' must be {str(model.color).lower()} to fit 'init'")
+    return model
+
+
+def _of_shrinker(config: Config, shrinker: Shrinker | None) -> Denoiser:
     channels = 3 if config.color else 1
     if shrinker is not None:
         if not isinstance(shrinker, Shrinker) or shrinker.channels != channels:

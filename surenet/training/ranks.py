@@ -1,17 +1,18 @@
 """One process, or several under torchrun."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
+import safetensors.torch
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 from surenet.devices import choose_device
-
-T = TypeVar("T")
+from surenet.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,26 @@ class Ranks:
         # A batch of white noise does not use the weights that read the noise's spectrum.
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
-    def from_first(self, value: T) -> T:
-        """The first rank's ``value``: only that rank needs to see the output folder."""
-        box = [value]
-        if self.count > 1:
-            distributed.broadcast_object_list(box)
-        return box[0]
+    def from_first(
+        self, value: Any, tensors: dict[str, Tensor] | None = None
+    ) -> tuple[Any, dict[str, Tensor]]:
+        """The first rank's ``value`` and ``tensors``: only it needs to see the output folder.
+
+        They travel as JSON and safetensors, because torch's own broadcast of objects unpickles.
+        """
+        if self.count == 1:
+            return value, tensors or {}
+        packed = safetensors.torch.save({k: x.contiguous() for k, x in (tensors or {}).items()})
+        text, packed = self._broadcast(json.dumps(value).encode()), self._broadcast(packed)
+        return json.loads(text), safetensors.torch.load(packed)
+
+    def _broadcast(self, data: bytes) -> bytes:
+        size = torch.tensor(len(data), device=self.device)
+        distributed.broadcast(size, 0)
+        own = bytearray(data if self.index == 0 else int(size))
+        buffer = torch.frombuffer(own, dtype=torch.uint8).to(self.device)
+        distributed.broadcast(buffer, 0)
+        return buffer.cpu().numpy().tobytes()
 
 
 @contextmanager
@@ -44,6 +59,10 @@ def join_ranks(device_name: str) -> Iterator[Ranks]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Ranks(0, 1, device)
         return
+    if device.type == "mps":  # No backend of torch.distributed takes its tensors.
+        if device_name != "auto":
+            raise InputError("config key 'device': several processes cannot train on mps; use cpu")
+        device = torch.device("cpu")
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)

@@ -1,36 +1,58 @@
-"""The noisy images that training may see."""
+"""The noisy planes that training may see, with their noise."""
 
-import os
+import itertools
+import math
 import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from surenet import io
 from surenet.errors import InputError, SurenetWarning
 from surenet.estimation import estimate
+from surenet.estimation.misfit import stated_estimate
+from surenet.fitting.exposure import Exposure, Move
+from surenet.fitting.losses import drawn_from
 from surenet.frame import Frame, prepare
 from surenet.invalid import without_filled
 from surenet.noise import Gaussian, Noise, parse
+from surenet.noise.base import maps_of
 from surenet.noise.parsing import resolve
 from surenet.pipeline.planes import Planes, Window
+from surenet.pipeline.sampling import take_sample
+from surenet.tiling import even_edges
 from surenet.training.config import Config
+from surenet.training.images import Given, given_images
+from surenet.training.pairs import check_pair
+from surenet.training.spill import Spill
 
 _LUMA = (0.299, 0.587, 0.114)
+# A file is read in parts of about this many pixels, but a plane is cut only beyond the second.
+_PART, _LARGEST_PLANE = 2**22, 2**25
 
 
 @dataclass(frozen=True)
 class Source:
-    """One noisy plane: its frame, and its pixels as they were read, (1, channel, row, column)."""
+    """One noisy plane, and its frame if the loss crops that. Either may lie in a ``Spill``."""
 
-    frame: Frame
-    pixels: Tensor
+    exposure: Exposure
+    frame: Frame | None
+
+    @property
+    def pixels(self) -> Tensor:
+        """In their own units, (1, channel, row, column)."""
+        return self.exposure.pixels[...]
+
+    def moved(self, move: Move) -> "Source":
+        return Source(self.exposure.moved(move), self.frame and self.frame.moved(move))
+
+    def crop(self, index: tuple[slice, ...]) -> "Source":
+        return self.moved(lambda x: x[index])
 
 
 def seeded(*keys: int) -> torch.Generator:
@@ -38,18 +60,25 @@ def seeded(*keys: int) -> torch.Generator:
     return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
 
 
-def load_sources(config: Config, images: Any = None) -> tuple[list[Source], list[Source]]:
+def load_sources(
+    config: Config, images: Any = None, pairs: Any = None
+) -> tuple[list[Source], list[Source]]:
     """The training and the held-out planes, from ``images`` or else from ``config.data``.
 
     With ``config.simulate``, each image is corrupted here, once, and the original is dropped.
     """
     loaded: list[list[Source]] = []
-    passed_over = 0
-    for index, (name, data, axes, mask) in enumerate(_images(config, images)):
+    passed_over, spill = 0, Spill()
+    doubts: dict[str, list[str]] = defaultdict(list)
+    for index, (first, second) in enumerate(given_images(config, images, pairs)):
+        found: list[str] = []
         try:
-            sources = list(_prepare(Planes.of(data, axes=axes, mask=mask), config, index))
+            sources = [own.moved(spill) for own in _sources(first, second, config, index, found)]
         except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            names = f"{first.name} and {second.name}" if second else first.name
+            raise InputError(f"{names}: {error}") from None
+        for cause, doubt in {doubt.partition(":")[0][:30]: doubt for doubt in found}.items():
+            doubts[cause].append(f"{first.name}: {doubt}")
         passed_over += not sources
         loaded += [sources] if sources else []
     needs = f"at least {config.patch} pixels a side (config key 'patch'), some noise" + (
@@ -57,9 +86,10 @@ def load_sources(config: Config, images: Any = None) -> tuple[list[Source], list
     )
     if not loaded:
         raise InputError(f"config key 'data': found no image to train on; each needs {needs}")
-    if passed_over:
-        message = f"{passed_over} images were passed over; each needs {needs}"
-        warnings.warn(message, SurenetWarning, stacklevel=2)
+    notes = [one + (f" (and {len(rest)} more)" if rest else "") for one, *rest in doubts.values()]
+    notes += [f"{passed_over} images were passed over; each needs {needs}"] if passed_over else []
+    for note in notes:
+        warnings.warn(note, SurenetWarning, stacklevel=2)
     if len(loaded) == 1:
         loaded = [[source] for source in loaded[0]]
     if len(loaded) == 1:
@@ -76,76 +106,115 @@ def fingerprint(sources: list[Source]) -> int:
     """A checksum of where each plane's middle row rises, which rounding on another CPU spares."""
     checksum = 0
     for source in sources:
-        shape = tuple(source.pixels.shape[1:])
-        rises = source.pixels[0, 0, shape[1] // 2].diff() > 0
-        checksum = zlib.crc32(repr((shape, rises.tolist())).encode(), checksum)
+        for pixels in source.exposure.pixels, source.exposure.second:
+            if pixels is not None:
+                shape = tuple(pixels.shape[1:])
+                rises = pixels[0, 0, shape[1] // 2].diff() > 0
+                checksum = zlib.crc32(repr((shape, rises.tolist())).encode(), checksum)
     return checksum
 
 
-def _images(config: Config, images: Any) -> Iterator[tuple[str, Any, str | None, Any]]:
-    if images is not None:
-        items = [images] if hasattr(images, "shape") else images
-        if hasattr(items, "__len__") and hasattr(items, "__getitem__"):
-            # A Dataset need not raise IndexError, so iterating over it might never end.
-            items = map(items.__getitem__, range(len(items)))
-        for index, item in enumerate(items):
-            # Datasets often give (image, label).
-            yield f"image {index}", item[0] if isinstance(item, tuple) else item, config.axes, None
-        return
-    for entry in config.data:
-        if not os.path.exists(entry):
-            raise InputError(f"config key 'data': there is no folder or file {entry!r}")
-        for path in _files(Path(entry)):
-            for image in io.read(path).images:
-                yield str(path), image.data, image.axes or config.axes, image.mask
-
-
-def _files(path: Path) -> list[Path]:
-    if io.is_image(path) or not path.is_dir():
-        return [path]
-    folders = (p for p in sorted(path.iterdir()) if p.is_dir() and not io.is_image(p))
-    inner = [file for folder in folders if folder.name[0] != "." for file in _files(folder)]
-    return io.find_images(path) + inner
-
-
-def _prepare(planes: Planes, config: Config, index: int) -> Iterator[Source]:
+def _sources(
+    first: Given, second: Given | None, config: Config, index: int, doubts: list[str]
+) -> Iterator[Source]:
+    """Every plane of an image. What speaks against its noise model is added to ``doubts``."""
+    planes = Planes.of(first.data, axes=first.axes, mask=first.mask)
+    other = None if second is None else _paired(planes, second, config)
     if min(planes.size) < config.patch or (config.color and not planes.color):
         return
     generator = seeded(config.seed, 1, index)
     stated = parse(config.simulate) if config.simulate else resolve(config.noise, None)
     for group in planes.with_maps(stated).groups(joint=config.color or config.luminance):
-        windows = [Window(run) for run in range(planes.runs)]
-        pixels = torch.cat([group.read(window) for window in windows])
-        if not config.simulate:
-            pixels = without_filled(pixels)
         mixed = config.luminance and not config.color and group.channels == 3
-        if mixed:
-            pixels = torch.einsum("c,pchw->phw", pixels.new_tensor(_LUMA), pixels)[:, None]
-        noise = estimate(pixels, stated).noise if isinstance(stated, str) else group.own(stated)
-        if mixed and not config.simulate and not isinstance(stated, str):
-            noise = _in_luminance(noise)
-        noise = group.noise_in(windows, noise)
-        noise = noise.channel(0, 3) if mixed and group.maps else noise
-        if config.simulate:
-            pixels = noise.sample(pixels.nan_to_num(), generator).where(~pixels.isnan(), pixels)
-        if not noise.variance(pixels).nan_to_num().max() > 0:
+        model = _noise_of(group, stated, mixed, bool(config.simulate), doubts)
+        for window in _parts(group):
+            pixels, noise = _read(group, window, mixed), _with_maps(group, [window], model, mixed)
+            if config.simulate:
+                pixels = noise.sample(pixels.nan_to_num(), generator).where(~pixels.isnan(), pixels)
+            twin = None
+            if other is not None:
+                twin = _read(replace(group, data=other.data, mask=other.mask), window, mixed)
+            if noise.variance(pixels).nan_to_num().max() > 0:
+                yield from _planes_of(Exposure.of(pixels, noise, config.color, twin), config)
+
+
+def _paired(planes: Planes, second: Given, config: Config) -> Planes:
+    if config.simulate or config.loss != "auto":
+        key = "simulate" if config.simulate else "loss"
+        raise InputError(f"a second exposure is the target, so config key {key!r} must be left out")
+    shapes = tuple(planes.data.shape), tuple(np.shape(second.data))
+    if shapes[0] != shapes[1]:
+        raise InputError(f"their shapes differ: {shapes[0]} and {shapes[1]}")
+    return Planes.of(second.data, axes=planes.axes.letters, mask=second.mask)
+
+
+def _noise_of(
+    group: Planes, stated: Noise | str, mixed: bool, simulated: bool, doubts: list[str]
+) -> Noise:
+    """A group's noise without its maps, found or checked on the sample that ``denoise`` takes."""
+    if simulated and not isinstance(stated, str):
+        return group.own(stated)
+    sample = take_sample(group)
+    if isinstance(stated, str):
+        found = estimate(_luminance(sample.pixels) if mixed else sample.pixels, stated)
+        doubts += found.warnings
+        return found.noise
+    own = group.own(stated)
+    pixels, noise = sample.load(own)
+    doubts += stated_estimate(without_filled(pixels), noise).warnings
+    return _in_luminance(own) if mixed else own
+
+
+def _parts(group: Planes) -> Iterator[Window]:
+    area = math.prod(group.size)
+    side = max(group.size) if area <= _LARGEST_PLANE else math.isqrt(_PART)
+    lengths = (group.depth, max(1, _PART // area)), *((size, side) for size in group.size)
+    cuts = [[slice(*ends) for ends in itertools.pairwise(even_edges(*own))] for own in lengths]
+    return itertools.starmap(Window, itertools.product(range(group.runs), *cuts))
+
+
+def _read(group: Planes, window: Window, mixed: bool) -> Tensor:
+    return _luminance(group.read(window)) if mixed else group.read(window)
+
+
+def _with_maps(group: Planes, windows: list[Window], noise: Noise, mixed: bool) -> Noise:
+    noise = group.noise_in(windows, noise)
+    return noise.channel(0, 3) if mixed and group.maps else noise
+
+
+def _planes_of(exposure: Exposure, config: Config) -> Iterator[Source]:
+    if exposure.second is not None:
+        check_pair(exposure)
+    for number, plane in enumerate(exposure.pixels):
+        if not plane.diff().nan_to_num().any():
             continue
-        frame = prepare(pixels, noise, config.color)[0].to(pixels.device)
-        for number, plane in enumerate(pixels):
-            if plane.nan_to_num().diff().any():
-                yield Source(frame.crop((slice(number, number + 1),)), plane[None])
+        own = exposure.crop((slice(number, number + 1),))
+        frame = prepare(own.pixels, own.noise, own.rgb)[0].to(plane.device)
+        drawn = drawn_from(own, frame, config.loss == "split")
+        if config.loss in ("auto", "split") and isinstance(drawn, Exposure):
+            yield Source(drawn, None)
+            continue
+        spectrum = frame.deviation.spectrum
+        if isinstance(spectrum, Noise) and maps_of(spectrum):  # Its maps would stay in memory.
+            deviation = replace(frame.deviation, spectrum=spectrum.stabilised())
+            frame = replace(frame, deviation=deviation)
+        yield Source(own, frame)
+
+
+def _luminance(rgb: Tensor) -> Tensor:
+    return torch.einsum("c,pchw->phw", rgb.new_tensor(_LUMA), rgb)[:, None]
 
 
 def _in_luminance(noise: Noise) -> Noise:
     """The noise of the luminance, from that which was stated for R, G and B."""
-    if type(noise) is not Gaussian:
+    if type(noise) is not Gaussian or maps_of(noise):
         raise InputError("config key 'luminance' changes the noise; set key 'noise' to 'auto'")
     return Gaussian(float(np.linalg.norm(np.multiply(noise.sigma, _LUMA))))
 
 
 def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:
     """A lone image lends a strip of its rows to validation."""
-    height = source.pixels.shape[2]
+    height = source.exposure.pixels.shape[2]
     held = max(config.patch, round(config.validation * height))
     if height - held < config.patch:
         raise InputError(
@@ -153,5 +222,5 @@ def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Sourc
             "config key 'patch'"
         )
     cuts = [(slice(None), slice(None), rows) for rows in (slice(-held), slice(-held, None))]
-    first, second = ([Source(source.frame.crop(cut), source.pixels[cut])] for cut in cuts)
+    first, second = ([source.crop(cut)] for cut in cuts)
     return first, second

@@ -12,6 +12,7 @@ import torch
 
 import surenet
 from surenet import InputError, io
+from surenet.fitting.exposure import Exposure
 from surenet.fitting.losses import PatchRisk, recorrupt
 from surenet.fitting.patches import Patches, Sampler
 from surenet.frame import Frame, prepare
@@ -34,18 +35,13 @@ TINY = {
 }
 
 
-@pytest.fixture
-def noisy(photo, rng):
-    parts = photo.reshape(2, 128, 2, 128).swapaxes(1, 2).reshape(4, 128, 128)
-    return list(parts + rng.normal(0, 20, parts.shape))
-
-
 def metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def source(pixels):
-    return Source(prepare(pixels[None], surenet.noise.Gaussian(1.0))[0], pixels[None])
+    noise = surenet.noise.Gaussian(1.0)
+    return Source(Exposure(pixels[None], noise), prepare(pixels[None], noise)[0])
 
 
 def same_weights(a, b):
@@ -211,11 +207,13 @@ def test_luminance_has_less_noise_than_was_stated_for_the_colours(rng):
     assert first.frame.pixels.std().item() == pytest.approx(1, rel=0.03)
 
 
-def test_format_1_state_resumes(tmp_path):
+def test_format_1_state_resumes(tmp_path, monkeypatch):
     """The stored file is never made again: it stands for those that users hold."""
+    monkeypatch.undo()  # Its risks are those of the full validation.
     shutil.copy(STORED / "format-1-state.safetensors", tmp_path / "state.safetensors")
     images = list(np.load(STORED / "format-1-results.npz")["input"][:, 0])
-    surenet.train(TINY, images=images, output=tmp_path, options={"widths": [16]})
+    model = surenet.train(TINY, images=images, output=tmp_path, options={"widths": [16]})
+    assert model.provenance["step"] == 12
     rows = metrics(tmp_path)
     assert [row["step"] for row in rows] == [0, 4, 8, 12]
     assert rows[3]["validation"] < rows[1]["validation"] < rows[0]["validation"]
@@ -223,9 +221,12 @@ def test_format_1_state_resumes(tmp_path):
 
 def test_the_starting_model_is_kept_if_nothing_beats_it(noisy, tmp_path):
     config = TINY | {"options": {}, "init": "fast", "rate": 0.1, "steps": 4}
-    assert same_weights(surenet.train(config, images=noisy, output=tmp_path), surenet.load("fast"))
+    with pytest.warns(surenet.SurenetWarning, match="no step beat the start"):
+        model = surenet.train(config, images=noisy, output=tmp_path)
+    assert same_weights(model, surenet.load("fast"))
 
 
+@pytest.mark.filterwarnings("ignore:.*starting model is kept")
 def test_a_colour_model_starts_from_a_grey_one(noisy, rng, tmp_path):
     images = [image[..., None] + rng.normal(0, 1, (128, 128, 3)) for image in noisy]
     config = TINY | {"options": {}, "init": "fast", "color": True, "axes": "YXS", "steps": 2}
@@ -246,6 +247,7 @@ class Gains(surenet.shrinkers.Shrinker):
         )
 
 
+@pytest.mark.filterwarnings("ignore:.*does not fit")  # A white signal looks like more noise.
 def test_a_dataset_and_ones_own_shrinker_learn_the_wiener_gain(tmp_path):
     class Fields(torch.utils.data.Dataset):
         def __len__(self):
@@ -258,7 +260,8 @@ def test_a_dataset_and_ones_own_shrinker_learn_the_wiener_gain(tmp_path):
             ), "label"
 
     config = {"noise": "gaussian:sigma=1", "loss": "sure", "steps": 150, "patch": 32}
-    surenet.train(config, images=Fields(), shrinker=Gains(), output=tmp_path)
+    with pytest.warns(surenet.SurenetWarning, match="label"):
+        surenet.train(config, images=Fields(), shrinker=Gains(), output=tmp_path)
     with pytest.raises(InputError, match="shrinker="):
         surenet.load(tmp_path / "model.safetensors")
     model = surenet.load(tmp_path / "model.safetensors", shrinker=Gains())
@@ -282,7 +285,8 @@ def test_a_folder_with_any_noise(noise, photo, rng, tmp_path):
     assert len(tags["images"]) == 1
 
 
-def test_two_processes_train_together(tmp_path):
+def test_two_processes_train_together(tmp_path, monkeypatch):
+    monkeypatch.undo()  # This process must validate as the others do.
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -306,6 +310,8 @@ def test_shipped_weights_come_from_the_committed_configs(name):
     recorded = surenet.load(name).provenance["config"]
     # The first stage's model is not in the repository, and no path is recorded.
     committed = read_config(ROOT / f"configs/{name}.toml", {"init": None}).model_dump()
+    if (committed["loss"], recorded["loss"]) == ("auto", "recorrupted"):
+        committed["loss"] = "recorrupted"  # For white noise, the two are one loss.
     assert recorded == {key: committed[key] for key in recorded}
     assert recorded["simulate"]
 

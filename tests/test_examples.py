@@ -1,0 +1,23 @@
+import runpy
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def errors(name, **sizes):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["errors"](**sizes)
+
+
+def test_a_unet_learns_from_noisy_images():
+    found = errors("unet", steps=80, patch=16)
+    assert found["denoised"] < 0.8 * found["noisy"]
+
+
+def test_plug_and_play_beats_a_linear_filter():
+    found = errors("deblur", side=64)
+    assert found["plug-and-play"] < 0.9 * min(found["Tikhonov"], found["blurred"])
+
+
+def test_deepinv_takes_a_model_as_its_denoiser():
+    found = errors("deepinv_prior", side=64)
+    assert found["restored"] < 0.4 * found["filled"]

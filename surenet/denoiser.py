@@ -1,5 +1,6 @@
 """A transform and a shrinker as one module."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -16,11 +17,7 @@ from surenet.noise.gaussian import as_noise
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Transform, from_opponent, to_opponent
 from surenet.transforms.borders import mirror
-
-# Each pass moves the grid of a decimated transform (down, right) and may flip the image. The
-# shifts are odd and unlike in every bit, so that no two passes share block edges at a level.
-# A flipped pass is negated too, which cancels any two-pixel pattern in a network's output.
-_PASSES = ((0, 0, False), (11, 11, True), (6, 13, False), (13, 6, True))
+from surenet.views import PASSES, View
 
 
 class Denoiser(nn.Module):
@@ -36,8 +33,8 @@ class Denoiser(nn.Module):
 
     def __init__(self, shrinker: Shrinker, passes: int = 1) -> None:
         super().__init__()
-        if not 1 <= passes <= len(_PASSES):
-            raise InputError(f"passes must be from 1 to {len(_PASSES)}, not {passes}")
+        if not 1 <= passes <= len(PASSES):
+            raise InputError(f"passes must be from 1 to {len(PASSES)}, not {passes}")
         self.shrinker = shrinker
         self.passes = passes
         self.provenance: dict[str, object] = {}
@@ -86,13 +83,7 @@ class Denoiser(nn.Module):
 
     def noise_in(self, frame: Frame) -> Tensor:
         """The noise that the model finds in a frame. Every use of a model comes down to this."""
-        count = 1 if self.training else self.passes
-        # A plane of one row or one column is a line.
-        own = frame.moved(lambda x: x.flatten(2)) if self.transform.ndim == 1 else frame
-        total = self._one_pass(own, *_PASSES[0])
-        for view in _PASSES[1:count]:
-            total = total + self._one_pass(own, *view)
-        return (total / count).to(frame.pixels.dtype).reshape(frame.pixels.shape)
+        return noise_in_views(self, frame, PASSES[: 1 if self.training else self.passes])
 
     def divergence(self, batch: Tensor, noise: Gaussian) -> Tensor | None:
         """Each item's exact divergence under white noise, or None if there is no cheap one."""
@@ -114,31 +105,6 @@ class Denoiser(nn.Module):
         weights = self.transform.self_weights(shape)
         lost = [(1 - s) * w.to(s.dtype).to(s.device) for s, w in zip(slopes, weights, strict=True)]
         return batch[0].numel() - torch.cat([x.reshape(len(batch), -1) for x in lost], 1).sum(1)
-
-    def _one_pass(self, frame: Frame, down: int, right: int, flip: bool) -> Tensor:
-        space = list(range(-self.transform.ndim, 0))
-        shifts = (0, down, right)[-len(space) :]
-
-        def viewed(x: Tensor) -> Tensor:
-            for axis, shift in zip(space, shifts, strict=True):
-                spare = -(x.shape[axis] + shift) % self.transform.period
-                x = mirror(x, axis, shift, spare if self.shrinker.whole_blocks or flip else 0)
-            return x.flip(space) if flip else x
-
-        view = replace(frame, valid=None).moved(viewed)
-        bands = subbands_of(self, replace(view, pixels=-view.pixels) if flip else view)
-        shrunk = self.shrinker(bands)
-        # Synthesising what was removed, not what is left, keeps the image's own precision.
-        details = [old - new for old, new in zip(bands.details, shrunk.details, strict=True)]
-        if bands.units is not None:
-            details = [level * unit for level, unit in zip(details, bands.units, strict=True)]
-        low = bands.lows[-1] - shrunk.lows[-1]
-        x = self.transform.synthesise(low, details, view.pixels.shape[2:]).reshape_as(view.pixels)
-        x = from_opponent(x) if self.color or frame.rgb else x
-        x = x.flip(space).neg_() if flip else x
-        for axis, shift in zip(space, shifts, strict=True):
-            x = x.narrow(axis, shift, frame.pixels.shape[axis])
-        return x
 
     def _check(self, batch: Tensor) -> None:
         if batch.ndim != self.transform.ndim + 2 or not batch.is_floating_point():
@@ -183,6 +149,48 @@ class Denoiser(nn.Module):
     def takes_shortfall(self) -> bool:
         """Whether ``local_deviation`` uses a shortfall. A fit learns it by itself."""
         return self.shrinker._pretrained
+
+
+def noise_in_views(model: Denoiser, frame: Frame, views: Sequence[View]) -> Tensor:
+    """The mean of the noise that the model finds in each view of a frame."""
+    # A plane of one row or one column is a line.
+    own = frame.moved(lambda x: x.flatten(2)) if model.transform.ndim == 1 else frame
+    total = _one_pass(model, own, views[0])
+    for view in views[1:]:
+        total = total + _one_pass(model, own, view)
+    mean = total / len(views) if len(views) > 1 else total
+    return mean.to(frame.pixels.dtype).reshape(frame.pixels.shape)
+
+
+def _one_pass(model: Denoiser, frame: Frame, view: View) -> Tensor:
+    transform = model.transform
+    space = list(range(-transform.ndim, 0))
+    shifts = (0, view.down, view.right)[-len(space) :]
+    whole = model.shrinker.whole_blocks or view.flips(len(space))
+
+    def viewed(x: Tensor) -> Tensor:
+        for axis, shift in zip(space, shifts, strict=True):
+            spare = -(x.shape[axis] + shift) % transform.period
+            x = mirror(x, axis, shift, spare if whole else 0)
+        return view.applied(x, len(space))
+
+    seen = replace(frame, valid=None).moved(viewed)
+    if view.transposed and len(space) == 2 and seen.deviation.spectrum is not None:
+        profile = seen.deviation.profile(transform, seen.pixels.shape[1], model.color or seen.rgb)
+        swapped = None if profile is None else profile[..., [1, 0, 2]]
+        seen = replace(seen, deviation=replace(seen.deviation, spectrum=swapped))
+    bands = subbands_of(model, replace(seen, pixels=-seen.pixels) if view.negated else seen)
+    shrunk = model.shrinker(bands)
+    # Synthesising what was removed, not what is left, keeps the image's own precision.
+    details = [old - new for old, new in zip(bands.details, shrunk.details, strict=True)]
+    if bands.units is not None:
+        details = [level * unit for level, unit in zip(details, bands.units, strict=True)]
+    low = bands.lows[-1] - shrunk.lows[-1]
+    x = transform.synthesise(low, details, seen.pixels.shape[2:]).reshape_as(seen.pixels)
+    x = view.undone(from_opponent(x) if model.color or frame.rgb else x, len(space))
+    for axis, shift in zip(space, shifts, strict=True):
+        x = x.narrow(axis, shift, frame.pixels.shape[axis])
+    return -x if view.negated else x
 
 
 def components(model: Denoiser, frame: Frame, x: Tensor) -> Tensor:

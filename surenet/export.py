@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from surenet.atomic import atomic_path
-from surenet.denoiser import _PASSES, Denoiser
+from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
 from surenet.errors import InputError
 from surenet.shrinkers.base import Subbands
 from surenet.shrinkers.net import Net
 from surenet.transforms import to_opponent
+from surenet.views import PASSES, View
 
 
 class Portable(nn.Module):
@@ -38,7 +39,7 @@ class Portable(nn.Module):
         rotation = self._rotation(image.shape[1])
         x = torch.einsum("oc,nchw->nohw", rotation, x)
         x = x.reshape(-1, self.net.channels, *image.shape[2:])
-        removed = torch.stack([self._one_pass(x, *view) for view in _PASSES[: self.passes]]).mean(0)
+        removed = torch.stack([self._one_pass(x, view) for view in PASSES[: self.passes]]).mean(0)
         return image - sigma * torch.einsum("oc,nohw->nchw", rotation, removed.reshape(image.shape))
 
     def _rotation(self, channels: int) -> Tensor:
@@ -47,22 +48,22 @@ class Portable(nn.Module):
         rows = self.opponent.index_select(0, index % 3).index_select(1, index % 3)
         return rows.where(index.max() == 2, (index[:, None] == index).to(rows.dtype))
 
-    def _one_pass(self, x: Tensor, down: int, right: int, flip: bool) -> Tensor:
-        """As ``Denoiser._one_pass``, with indices in place of borders that depend on the size."""
+    def _one_pass(self, x: Tensor, view: View) -> Tensor:
+        """As in ``denoiser``, with indices in place of borders that depend on the size."""
         transform, (rows, columns) = self.net.transform, x.shape[2:]
-        for axis, size, shift in (2, rows, down), (3, columns, right):
+        for axis, size, shift in (2, rows, view.down), (3, columns, view.right):
             blocks = (size + shift + transform.period - 1) // transform.period
             index = torch.arange(blocks * transform.period, device=x.device) - shift
             twice = torch.full_like(index, 2 * size)  # ONNX has no remainder by a varying number.
             index = index % twice
             x = x.index_select(axis, torch.minimum(index, twice - 1 - index))
-        x = -x.flip(2, 3) if flip else x
-        lows, details = transform.analyse(x)
+        x = view.applied(x, 2)
+        lows, details = transform.analyse(-x if view.negated else x)
         shrunk = self.net(Subbands(details, lows))
         removed = [old - new for old, new in zip(details, shrunk.details, strict=True)]
         x = transform.synthesise(lows[-1] - shrunk.lows[-1], removed, x.shape[2:])
-        x = -x.flip(2, 3) if flip else x
-        for axis, size, shift in (2, rows, down), (3, columns, right):
+        x = view.undone(-x if view.negated else x, 2)
+        for axis, size, shift in (2, rows, view.down), (3, columns, view.right):
             x = x.index_select(axis, torch.arange(size, device=x.device) + shift)
         return x
 

@@ -18,6 +18,7 @@ from surenet.frame import Frame, prepare
 from surenet.noise import Noise
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.strength import with_strength
+from surenet.settling import settled, settling_extent
 from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
 from surenet.stacks.stack import Stack
@@ -79,6 +80,7 @@ class Plan:
         if self.octaves is None:
             return SMALL_PLANE
         preparing = (self.noise.reach + frame.REACH) * (2 if self.despike else 1)
+        preparing += settling_extent(self.noise)[0]
         return faint.reach_of(self.model.reach, self.octaves) + preparing
 
     @property
@@ -86,9 +88,8 @@ class Plan:
         """The smallest shift of a tile that only shifts its result."""
         if self.stack_method != "off":
             return METHODS[self.stack_method].step
-        return (self.model.transform.period if self.model else 1) * 2 ** math.ceil(
-            self.octaves or 0
-        )
+        own = (self.model.transform.period if self.model else 1) * 2 ** math.ceil(self.octaves or 0)
+        return math.lcm(own, settling_extent(self.noise)[1])
 
     def on(self, device: torch.device) -> "Plan":
         """This plan with its model on ``device``."""
@@ -117,6 +118,7 @@ class Plan:
         return in_blocks(self._whole, pixels, noise, method, self.depth, self.runs)
 
     def _whole(self, pixels: Tensor, noise: Noise) -> Tensor:
+        pixels, noise = settled(pixels, noise)
         if self.despike:
             size = self.prepare(pixels, noise)[0].noise_size()
             marks = spikes.find_spikes(noise.standardise(pixels).pixels, size)

@@ -30,6 +30,7 @@ from surenet.pipeline.groups import Group
 from surenet.pipeline.provenance import noise_of, provenance
 from surenet.pipeline.sampling import Sample, take_sample
 from surenet.pipeline.summary import Report, Risk, risk_fields
+from surenet.settling import settled
 
 if TYPE_CHECKING:
     from surenet.pipeline.run import Run
@@ -121,7 +122,7 @@ def _window_sums(plan: Plan, sample: Sample, held_out: bool, seed: int) -> Tenso
     generator = torch.Generator().manual_seed(seed + 1)  # Not the probe that the fit has seen.
     windows = []
     for index in range(len(sample.windows)):
-        pixels, noise = sample.load(plan.noise, index)
+        pixels, noise = settled(*sample.load(plan.noise, index))
         pixels = without_filled(pixels).double()
         terms = _pixel_terms(plan, pixels, noise, generator)
         counted = terms.isfinite().all(0) & (held_out_cells(pixels) if held_out else True)

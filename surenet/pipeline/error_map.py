@@ -25,6 +25,7 @@ from surenet.noise.deviation import Deviation
 from surenet.pipeline.apply import Plan, TileFunction
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
+from surenet.settling import settled
 from surenet.tiling import Cut, Tile
 from surenet.transforms.borders import local_mean
 
@@ -100,6 +101,7 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
     """The estimated rms error of ``plan.apply(pixels, noise)``, shaped like ``pixels``."""
     if plan.model is None:
         return torch.zeros_like(pixels).masked_fill(pixels.isnan(), math.nan)
+    pixels, noise = settled(pixels, noise)
     plan, pixels = despiked(plan.exact(), pixels, noise)
     best = least_squares(plan)
     estimate = best.apply(pixels, noise)

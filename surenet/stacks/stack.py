@@ -11,6 +11,7 @@ from surenet.frame import Frame, centred
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation, pilot
+from surenet.settling import settled
 
 _ALL = slice(None)
 _PLANES_OF_A_MAP = 8
@@ -49,7 +50,7 @@ class Stack:
     @classmethod
     def of(cls, image: Tensor, noise: Noise, level: Tensor) -> "Stack":
         """The stack of (plane, channel, row, column), which has NaN where it has no value."""
-        level, valid = level.to(image), None
+        level, valid, noise = level.to(image), None, settled(image, noise)[1]
         if (gaps := invalid.gaps(image)) is not None:
             # A region without one photon is a measurement.
             valid = ~(gaps & (noise.variance(image) != 0))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from surenet.evaluation import Pair
 
 SIGMA = 25.0
-ON_REAL_NOISE = ("auto", "fast", "bump, dwt", *PEERS)
+ON_REAL_NOISE = ("auto", "best", "fast", "bump, dwt", *PEERS)
 
 
 class Score(NamedTuple):

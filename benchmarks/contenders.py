@@ -63,6 +63,7 @@ def bm3d(image: np.ndarray, sigma: float | None) -> np.ndarray:
 
 OURS: dict[str, Contender] = {
     "auto": ours(),
+    "best": ours(model="best"),
     "fast": ours(model="fast"),
     "mlp": ours(method="mlp"),
     "bump": ours(method="bump"),

@@ -42,6 +42,7 @@ def against_peers() -> None:
     rows = {}
     for ours, peer, side, rounds in (
         ("auto", "BM3D", 512, 3),
+        ("best", "BM3D", 512, 3),
         ("auto", "scikit-image NLM", 512, 9),
         ("fast", "OpenCV NLM", 512, 15),
         ("bump", "scikit-image NLM", 512, 3),

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
 from surenet.atomic import atomic_path
+from surenet.best import Best
 from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
 from surenet.errors import InputError
@@ -21,8 +22,9 @@ from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
 
 FORMAT = 1
-SHIPPED = ("gray", "color", "fast")
+SHIPPED = ("gray", "color", "fast", "best")
 _KEY = "surenet"  # The only metadata key: with several, the file's bytes vary from run to run.
+_NO_FILE = "model 'best' has no weights of its own: it is built on 'gray' and 'color'"
 
 
 class _Recipe(BaseModel, strict=True):
@@ -44,6 +46,8 @@ def save(model: Denoiser, path: str | os.PathLike[str]) -> None:
     """Write ``model`` to ``path`` atomically, replacing any file there."""
     if not isinstance(model, Denoiser):
         raise InputError("save takes a model from surenet.fit, surenet.load or surenet.train")
+    if isinstance(model, Best):
+        raise InputError(_NO_FILE)
     write_tensors(path, model.shrinker.state_dict(), recipe_of(model))
 
 
@@ -54,10 +58,12 @@ def load(
     shrinker: Shrinker | None = None,
     network: nn.Module | None = None,
 ) -> Denoiser:
-    """A shipped model (``"gray"``, ``"color"``, ``"fast"``) or a checkpoint, on the CPU.
+    """A shipped model (``gray``, ``color``, ``fast``, ``best``) or a checkpoint, on the CPU.
 
     A checkpoint holds no code. For one of your own ``shrinker`` or ``network``, pass an instance.
     """
+    if name == "best":
+        return Best(load("gray"), load("color"))
     tensors, recipe = read_tensors(locate(name))
     if "method" not in recipe:
         raise InputError(f"{name}: this is training state, not a model; load model.safetensors")
@@ -116,6 +122,8 @@ def damaged_header(path: str | os.PathLike[str], error: ValidationError) -> Inpu
 
 def locate(name: str | os.PathLike[str]) -> Path:
     """The file behind a shipped name or a path."""
+    if name == "best":
+        raise InputError(_NO_FILE)
     if name in SHIPPED:
         return Path(__file__).parent / "weights" / f"{name}.safetensors"
     if not os.path.exists(name):

@@ -55,6 +55,15 @@ class Denoiser(nn.Module):
         """How many pixels away an input can change the output of ``noise_in``."""
         return self.transform.reach + self.shrinker.reach
 
+    @property
+    def _period(self) -> int:
+        """The smallest shift of a frame that only shifts the result of ``noise_in``."""
+        return self.transform.period
+
+    def _suited_to(self, frame: Frame) -> "Denoiser":
+        """The model to apply to the image that ``frame`` is a sample of."""
+        return self
+
     @plain_tensors()
     def forward(self, batch: Tensor, noise: Noise | float | Tensor) -> Tensor:
         """Denoise (batch, channel, *space) in its own units, each item as ``denoise`` would.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from surenet.atomic import atomic_path
+from surenet.best import Best
 from surenet.denoiser import Denoiser
 from surenet.devices import own_defaults
 from surenet.errors import InputError
@@ -29,6 +30,8 @@ class Portable(nn.Module):
         super().__init__()
         if not isinstance(model.shrinker, Net):
             raise InputError(f"only method 'net' is exported, not {model.shrinker.method!r}")
+        if isinstance(model, Best):
+            raise InputError("model 'best' is not exported, only its networks 'gray' and 'color'")
         self.net, self.passes = copy.deepcopy(model.shrinker).cpu().float(), model.passes
         self.register_buffer("opponent", to_opponent(torch.eye(3)[None])[0])
         self.eval()

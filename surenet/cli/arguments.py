@@ -86,7 +86,7 @@ def _add_method(parser: argparse.ArgumentParser) -> None:
     add("--sigma", type=float, help="the deviation of white Gaussian noise, in the file's units")
     add("--noise", help=_NOISE)
     add("--method", default="auto", help="auto, net, mlp, bump, sparse-em, prior-free or soft")
-    add("--model", help="gray, color, fast, or a checkpoint")
+    add("--model", help="gray, color, fast, best, or a checkpoint")
     add("--transform", help="swt (stationary) or dwt (decimated)")
     add("--wavelet", help="an orthogonal PyWavelets name, such as haar or sym8")
     add("--levels", type=int, help="the depth of the transform (default: 4)")

@@ -13,7 +13,7 @@ from surenet.denoiser import Denoiser, components, subbands_of
 from surenet.fitting.subbands import coefficients
 from surenet.frame import Frame
 from surenet.noise.base import STEP
-from surenet.scalar.bump_basis import bump_windows
+from surenet.scalar.bump_basis import bump_windows, summed_windows
 from surenet.shrinkers.bump import LARGEST_VALUE, Bump
 from surenet.transforms import Stationary
 
@@ -88,17 +88,22 @@ def _in_the_image(
         for level, orientation in ((a, b) for a in range(levels) for b in range(orientations)):
             pick = (slice(None), channel, orientation)
             unit = 1 if bands.units is None else bands.units[level].expand_as(adjoint[level])[pick]
-            value, other = (bump.bounded(b.details[level][pick]) * unit for b in (bands, moved))
+            value, other = (bump.bounded(b.details[level][pick]) for b in (bands, moved))
+            value, other = (value, other) if bands.units is None else (value * unit, other * unit)
+            weights = [(x * adjoint[level][pick]).flatten() for x in (value, other)]
             for argument in range(arguments):
-                first, second = (
-                    bump_windows(at[level][argument][pick], count + 1, dim=0)[:-1] * factor
-                    for at, factor in ((here, value), (there, other))
+                steps = (
+                    summed_windows(at[level][argument][pick], count + 1) for at in (here, there)
                 )
-                change = second.sub_(first).flatten(1) @ adjoint[level][pick].flatten()
-                divergence[channel, level, orientation, argument] = change / STEP
-                basis[level, orientation, argument] = transform.synthesise_subband(
-                    first, level, orientation
-                )
+                for k, (first, second) in enumerate(zip(*steps, strict=True)):
+                    change = second.flatten() @ weights[1] - first.flatten() @ weights[0]
+                    divergence[channel, level, orientation, argument, k] = change / STEP
+                    basis[level, orientation, argument, k] = transform.synthesise_subband(
+                        first.mul_(value), level, orientation
+                    )
         rows = (basis if frame.valid is None else basis.mul_(valid[:, 0])).flatten(0, 3).flatten(1)
         grams.append(torch.stack([(c @ c.T).double() for c in rows.split(8192, 1)]).sum(0))
-    return torch.stack(grams), divergence.flatten(1)
+    # Each window is the difference of two of their running sums.
+    difference = torch.eye(count).diff(dim=0, prepend=torch.zeros(1, count)).double()
+    difference = torch.block_diag(*[difference] * (levels * orientations * arguments))
+    return difference @ torch.stack(grams) @ difference.T, divergence.flatten(1) @ difference.T

@@ -88,7 +88,7 @@ class Plan:
         """The smallest shift of a tile that only shifts its result."""
         if self.stack_method != "off":
             return METHODS[self.stack_method].step
-        own = (self.model.transform.period if self.model else 1) * 2 ** math.ceil(self.octaves or 0)
+        own = (self.model._period if self.model else 1) * 2 ** math.ceil(self.octaves or 0)
         return math.lcm(own, settling_extent(self.noise)[1])
 
     def on(self, device: torch.device) -> "Plan":
@@ -178,7 +178,7 @@ class Plan:
         )
         for size in shape[2:]:
             edges = tiling.even_edges(size, size if size <= whole + self.period else scale * SIDE)
-            cuts.append(tiling.cuts(edges, model.reach, model.transform.period))
+            cuts.append(tiling.cuts(edges, model.reach, model._period))
         removed = torch.empty_like(own.pixels)
         for part in tiling.tiles(cuts):
             removed[part.inner] = model.noise_in(own.crop(part.outer).to(self.device))[part.kept]

@@ -1,19 +1,32 @@
 """The raised-cosine windows from which every bump expansion is built."""
 
 import math
+from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
 
-def _active_pair(position: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The indices of the two windows that cover each position, and the upper one's value."""
+def _active_pair(position: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The lower of the two windows that cover each position, and the upper one's value."""
     position = position.clamp(0, count - 1)
+    lower = position.detach().floor()
+    return lower, (position - lower).mul_(math.pi / 2).sin().square()
+
+
+def _indices(lower: Tensor, count: int) -> tuple[Tensor, Tensor]:
     # A NaN would become an index out of range. It still reaches the result through the value.
-    lower = position.detach().nan_to_num().floor().clamp(max=max(count - 2, 0))
-    share = torch.sin((position - lower) * (math.pi / 2)).square()
-    index = lower.long()
-    return index, (index + 1).clamp(max=count - 1), share
+    index = lower.nan_to_num().long()
+    return index, (index + 1).clamp(max=count - 1)
+
+
+def summed_windows(position: Tensor, count: int) -> Iterator[Tensor]:
+    """w_0 + ... + w_k for each k below ``count - 1``, each shaped like the position.
+
+    Any expansion is also one in these steps. With few windows, they are the quicker to compute.
+    """
+    lower, share = _active_pair(position, count)
+    eased = lower + share
+    return ((k + 1 - eased).clamp_(0, 1) for k in range(count - 1))
 
 
 def bump_windows(position: Tensor, count: int, dim: int = -1) -> Tensor:
@@ -22,7 +35,8 @@ def bump_windows(position: Tensor, count: int, dim: int = -1) -> Tensor:
     The position t is clamped to [0, count - 1], so the windows sum to 1 everywhere.
     Shapes: position (...), result (..., count), or with the new axis at ``dim``.
     """
-    lower, upper, share = (part.unsqueeze(dim) for part in _active_pair(position, count))
+    first, share = _active_pair(position.unsqueeze(dim), count)
+    lower, upper = _indices(first, count)
     shape = list(share.shape)
     shape[dim] = count
     return (
@@ -36,7 +50,8 @@ def blend_windows(position: Tensor, weights: Tensor) -> Tensor:
     Shapes: weights (count,) with any position, or weights (*lead, count) with position
     (*lead, n). The result has the position's shape, and is differentiable in both arguments.
     """
-    lower, upper, share = _active_pair(position, weights.shape[-1])
+    first, share = _active_pair(position, weights.shape[-1])
+    lower, upper = _indices(first, weights.shape[-1])
     if weights.ndim == 1:
         below, above = weights.take(lower), weights.take(upper)
     else:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from surenet.errors import InputError
-from surenet.scalar.bump_basis import blend_windows, bump_windows
+from surenet.scalar.bump_basis import bump_windows, summed_windows
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.shrinkers.context import context_reach, local_energy, parent_energy
 from surenet.transforms import Transform
@@ -64,7 +64,7 @@ class Bump(Shrinker):
     def value_position(self, c: Tensor) -> Tensor:
         """Where a coefficient lies among the bumps, from 0 to ``count - 1``."""
         # On a CPU, torch's log1p takes several times as long as log.
-        return (c.abs() + 1).log() * ((self.count - 1) / math.log1p(LARGEST_VALUE))
+        return c.abs().add_(1).log().mul_((self.count - 1) / math.log1p(LARGEST_VALUE))
 
     def positions(self, details: list[Tensor]) -> list[list[Tensor]]:
         """For each level, each argument's position among the bumps, shaped like the details."""
@@ -73,9 +73,14 @@ class Bump(Shrinker):
             least, most = _ENERGIES
             scale = (self.count - 1) / math.log(most / least)
             energies = [local_energy(c, self.transform, level) for level, c in enumerate(details)]
+            own = [(energy / least).clamp_(min=1).log().mul_(scale) for energy in energies]
             for level, arguments in enumerate(positions):
-                for energy in energies[level], parent_energy(energies, self.transform, level):
-                    arguments.append((energy / least).clamp(min=1).log() * scale)
+                if level + 1 < len(own):  # A parent's position is the one that it has itself.
+                    parent = parent_energy(own, self.transform, level)
+                else:
+                    siblings = parent_energy(energies, self.transform, level)[:, :, :1]
+                    parent = (siblings / least).clamp(min=1).log().mul(scale).expand_as(own[level])
+                arguments += [own[level], parent]
         return positions
 
     @staticmethod
@@ -91,11 +96,12 @@ class Bump(Shrinker):
         for c, arguments, level in zip(
             bands.details, self.positions(bands.details), weights, strict=True
         ):
-            shares = [
-                blend_windows(position.flatten(3), level[:, :, index])
-                for index, position in enumerate(arguments)
-            ]
-            details.append(c - self.bounded(c) * sum(shares[1:], shares[0]).view(c.shape))
+            share = torch.zeros_like(c)
+            rises = -level.diff()[(..., *[None] * self.transform.ndim)]
+            for position, heights in zip(arguments, rises.unbind(2), strict=True):
+                for k, step in enumerate(summed_windows(position, self.count)):
+                    share.addcmul_(step, heights[:, :, k])
+            details.append(c.addcmul(self.bounded(c), share, value=-1))
         return replace(bands, details=details)
 
     def _looked_up(self, c: Tensor, weights: Tensor) -> Tensor:

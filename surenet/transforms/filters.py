@@ -37,8 +37,12 @@ def orthogonal_taps(wavelet: str) -> tuple[Taps, Taps]:
 def correlate(x: Tensor, taps: Sequence[float], axis: int, step: int) -> Tensor:
     """``out[i] = sum_k taps[k] x[i + k step]``, wherever all the taps fit."""
     size = x.shape[axis] - (len(taps) - 1) * step
-    out = x.narrow(axis, 0, size) * taps[0]
-    for k, tap in enumerate(taps[1:], 1):
+    out = x.narrow(axis, 0, size)
+    if taps[0] == 1:
+        out = out.add(x.narrow(axis, step, size), alpha=taps[1])
+    else:
+        out = (out * taps[0]).add_(x.narrow(axis, step, size), alpha=taps[1])
+    for k, tap in enumerate(taps[2:], 2):
         out.add_(x.narrow(axis, k * step, size), alpha=tap)
     return out
 

@@ -188,11 +188,21 @@ class Stationary(Transform):
 
     def synthesise_subband(self, band: Tensor, level: int, orientation: int) -> Tensor:
         """``synthesise`` with every other subband zero, at a fraction of the cost."""
+        before, after = map(sum, zip(*map(self._halves, range(level + 1)), strict=True))
+        for axis in range(-self.ndim, 0):
+            # The margin holds all that the filters read, so nothing needs to be mirrored.
+            size = band.shape[axis] - 2 * self.margin
+            band = band.narrow(axis, self.margin - after, after + size + before)
+        scale = 1.0
         for axis in range(-self.ndim, 0):
             high = (orientation + 1) >> (-axis - 1) & 1
             for finer in range(level, -1, -1):
-                band = self._spread(band, self.bank[high if finer == level else 0], axis, finer)
-        return self.interior(band)
+                taps = self.bank[high if finer == level else 0][::-1]
+                # A first tap of 1 spares a pass over the band. Only Haar's is safe to divide by.
+                first = taps[0] if len(taps) == 2 else 1
+                band = filters.correlate(band, [tap / first for tap in taps], axis, 2**finer)
+                scale *= first / 2
+        return band.mul_(scale)
 
     def _halves(self, level: int) -> tuple[int, int]:
         span = (len(self.bank[0]) - 1) * 2**level

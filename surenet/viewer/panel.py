@@ -225,7 +225,7 @@ def _setting_widgets() -> list[Any]:
     axes.native.setPlaceholderText("from the layer")
     return [
         widgets.ComboBox(name="noise", label="Noise", choices=_NOISES, value=default.noise),
-        widgets.ComboBox(name="model", label="Model", choices=("auto", "fast")),
+        widgets.ComboBox(name="model", label="Model", choices=("auto", "fast", "best")),
         widgets.FloatSpinBox(
             name="strength", label="Strength", value=default.strength, min=0, max=5, step=0.1
         ),

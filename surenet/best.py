@@ -10,6 +10,7 @@ from surenet.denoiser import Denoiser, noise_in_views
 from surenet.frame import Frame, is_rgb, prepare
 from surenet.noise import Noise
 from surenet.noise.base import STEP
+from surenet.seeds import seeded
 from surenet.transforms import from_opponent, to_opponent
 from surenet.views import View
 
@@ -70,7 +71,7 @@ class Best(Denoiser):
         model = Best(self.for_color if rgb and self.for_color else self)
         if frame.deviation.spectrum is not None:
             return model  # Overlapping patches share such noise, and would not average it out.
-        generator, device = torch.Generator().manual_seed(0), next(model.parameters()).device
+        generator, device = seeded(0), next(model.parameters()).device
         gain = size = 0.0
         for window in _windows(frame):
             window = window.to(device)

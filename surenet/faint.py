@@ -34,6 +34,8 @@ _WEAK = 0.2  # A level with less signal than this, in noise variances, may be bi
 # over 5x5 pixels. What a shrinker leaves of pure noise seldom reaches the first.
 _CHANCE, _CERTAIN = 4.0, 14.0
 _WINDOW = 2
+# Real detail shows at the next coarser scale too, whose energy counts with this weight.
+_FROM_PARENT = 0.25
 
 
 @torch.no_grad()
@@ -107,7 +109,7 @@ def across_scales(remove: Remover, frame: Frame, octaves: float | None) -> Tenso
             alike = [index for index, other in enumerate(own) if other == value]
             removed[alike] = across_scales(remove, frame.moved(itemgetter(alike)), value)
         return removed
-    removed = _pyramid(remove, frame, octaves)
+    removed = _pyramid(remove, frame, octaves)[0]
     if not octaves:
         return removed
     # Borders and dropped detail shift the mean a little. Taking out a very wide local mean of
@@ -123,27 +125,32 @@ def _wide(octaves: float) -> list[int]:
     return [3**power for power in range(math.ceil(math.log(32 * 2**octaves, 3)))]
 
 
-def _pyramid(remove: Remover, frame: Frame, octaves: float) -> Tensor:
+def _pyramid(remove: Remover, frame: Frame, octaves: float) -> tuple[Tensor, Tensor]:
+    """The noise in a frame, and the local energy of the detail that its own scale shows."""
     removed = remove(frame)
     if octaves <= 0 or min(removed.shape[2:]) < 4:
-        return removed
+        return removed, torch.zeros_like(removed[:, :1])
     # The mean over both grids hides the blocks of either.
     up = partial(_up, size=removed.shape[2:])
-    coarse = sum(up(_pyramid(remove, binned(frame, s), octaves - 1), s) for s in (0, 1)) / 4
+    below = [_pyramid(remove, binned(frame, shift), octaves - 1) for shift in (0, 1)]
+    coarse = (up(below[0][0], 0) + up(below[1][0], 1)) / 4
 
     def blurred(x: Tensor) -> Tensor:
         return (up(_down(x, 0), 0) + up(_down(x, 1), 1)) / 2
 
     removed_here = removed - blurred(removed)
-    if octaves <= 1:  # Next to the base, detail is mostly real, and all of it is kept.
-        return coarse + removed_here
     estimate = frame.pixels - removed
     detail = estimate - blurred(estimate)
     energy = (detail / frame.noise_size()).clamp(-_CERTAIN, _CERTAIN).square()
     energy = energy.mean(1, keepdim=True) if frame.rgb else energy
     energy = local_mean(energy, 2, _WINDOW) * (2 * _WINDOW + 1) ** 2
-    doubt = ((_CERTAIN - energy) / (_CERTAIN - _CHANCE)).clamp(0, 1) * min(octaves - 1, 1)
-    return coarse + removed_here + doubt * detail
+    if octaves <= 1:  # Next to the base, detail is mostly real, and all of it is kept.
+        return coarse + removed_here, energy
+    evidence = energy + _FROM_PARENT * up(below[0][1], 0)
+    doubt = ((_CERTAIN - evidence) / (_CERTAIN - _CHANCE)).clamp(0, 1)
+    # Where the detail is certain, this scale's result stands whole. A binned star is a lone pixel,
+    # and would lose more of its height.
+    return removed.lerp(coarse + removed_here + min(octaves - 1, 1) * detail, doubt), energy
 
 
 def _down(x: Tensor, shift: int) -> Tensor:

@@ -1,7 +1,8 @@
 """Denoising each patch from the patches that resemble it, which a local network cannot see.
 
-This follows Herbreteau and Kervrann's NL-Ridge. A first estimate, the pilot, finds a group of similar
-patches ``x_i`` of ``n`` pixels each, with noise of variance ``v_i``. The weights ``t`` that minimise
+This follows Herbreteau and Kervrann's NL-Ridge. A first estimate, the pilot, finds a group of
+similar patches ``x_i`` of ``n`` pixels each, with noise of variance ``v_i``. The weights ``t`` that
+minimise
 
     |x_j - sum_i t_i x_i|^2 + n sum_i t_i^2 v_i
 

@@ -11,6 +11,7 @@ from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
 from surenet.noise.base import Function
 from surenet.noise.gaussian import as_noise
+from surenet.seeds import seeded
 from surenet.settling import settled
 
 
@@ -56,7 +57,7 @@ def sure(
         if divergence is not None:
             residual = (estimate - batch).square().flatten(1).mean(1)
             return residual + model.sigma**2 * (2 * divergence / batch[0].numel() - 1)
-    generator = None if seed is None else torch.Generator().manual_seed(seed)
+    generator = None if seed is None else seeded(seed)
     risks = [pixel_risks(apply, batch, estimate, model, generator) for _ in range(probes)]
     return torch.stack(risks).mean(0).flatten(1).mean(1)
 

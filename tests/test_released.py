@@ -77,6 +77,7 @@ def method_results():
     """What the public methods of noise models and of a model give, step by step."""
     image = torch.from_numpy(np.load(STORED / "format-1-results.npz")["input"])[:1, :, :32, :32]
     image, model = image.abs() + 20, surenet.load(STORED / "format-1-net.safetensors")
+    model._octaves = 0.0  # This scene is fainter than its noise, and was not binned then.
     results = {"speckle": model(image, Speckle(0.6))}
     for noise in (
         surenet.noise.PoissonGaussian(30, 5, 2),

@@ -18,8 +18,9 @@ from surenet.noise import Correlated, Gaussian, Noise, PerChannel
 from surenet.noise.correlated import from_profile, with_correlation
 from surenet.spikes import without_lone_pixels
 
-# Beyond this ``_misfit``, a physical model is given up. Where one is right, it is below 0.05.
-_MISFIT = 0.1
+# Beyond this ``_misfit``, a physical model is given up. Where one is right, texture under weak
+# noise still reaches 0.12, and the fit is then far more exact than the estimator.
+_MISFIT = 0.16
 # Texture down to the finest scale raises a physical fit. The estimator is less exact, but sees
 # through texture, so it is believed where it finds less than this share of that fit's deviation.
 _TEXTURED = 0.9

@@ -56,11 +56,12 @@ def _scatter_like_counts(counts: Tensor, apart: int, most: float) -> bool:
     if min(counts.shape[1:]) < 8:
         return False
     upper, lower = counts[:, :-apart], counts[:, apart:]
-    first, second = (
-        upper[..., :-apart] + lower[..., apart:],
-        upper[..., apart:] + lower[..., :-apart],
-    )
+    cuts = slice(None, -apart), slice(apart, None)
+    a, b, c, d = corners = torch.stack([half[..., cut] for half in (upper, lower) for cut in cuts])
+    first, second = a + d, b + c
     lit = first + second > 1.5  # A lone count gives 1 whatever made it.
+    # No level gives both none and many. Such a square lies on the outline of a cell.
+    lit &= (corners.amin(0) > 0.5) | (corners.amax(0) < 8.5)
     total = (first + second)[lit]
     ratios = (first - second)[lit].square() / total
     if len(total) == 0:

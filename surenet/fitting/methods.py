@@ -11,6 +11,7 @@ from surenet.fitting.bumps import fit_bumps
 from surenet.fitting.mlp import fit_mlp
 from surenet.fitting.subbands import fit_scalar
 from surenet.frame import Frame
+from surenet.seeds import seeded
 from surenet.shrinkers.methods import make_shrinker
 
 FITS: dict[str, Callable[[Denoiser, Sequence[Frame], torch.Generator], None]] = {
@@ -47,7 +48,7 @@ def fit_method(
     else:
         model._octaves = octaves = min(faint.octaves_for(frame, plane_pixels) for frame in frames)
         frames = [_binned(frame, int(octaves)) for frame in frames]
-    FITS[shrinker._fit](model, frames, torch.Generator().manual_seed(seed))
+    FITS[shrinker._fit](model, frames, seeded(seed))
     return model.eval()
 
 

@@ -30,6 +30,7 @@ from surenet.pipeline.groups import Group
 from surenet.pipeline.provenance import noise_of, provenance
 from surenet.pipeline.sampling import Sample, take_sample
 from surenet.pipeline.summary import Report, Risk, risk_fields
+from surenet.seeds import seeded
 from surenet.settling import settled
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def _window_sums(plan: Plan, sample: Sample, held_out: bool, seed: int) -> Tenso
 
     With ``held_out``, only the pixels that adaptation has not seen are counted.
     """
-    generator = torch.Generator().manual_seed(seed + 1)  # Not the probe that the fit has seen.
+    generator = seeded(seed, 1)  # Not the probe that the fit has seen.
     windows = []
     for index in range(len(sample.windows)):
         pixels, noise = settled(*sample.load(plan.noise, index))

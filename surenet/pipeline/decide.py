@@ -16,6 +16,7 @@ from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Window
 from surenet.pipeline.sampling import take_sample
+from surenet.seeds import seeded
 from surenet.stacks import choice
 from surenet.stacks.methods import BLINKS, METHODS
 from surenet.stacks.stack import Stack
@@ -69,7 +70,7 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
     assert plan.model is not None
     if plan.model.transform.ndim != 2 or not list(plan.model.parameters()):
         return None
-    generator = torch.Generator().manual_seed(options.seed)
+    generator = seeded(options.seed)
     tuned = adapt(plan.model, *group.load(), options.adapt, generator)
     return None if tuned is None else tuned.cpu()
 
@@ -77,7 +78,7 @@ def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
 @torch.no_grad()
 def _with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
     """``plan`` with the stack method of the least risk, if any is better than none."""
-    planes, generator = group.sample.planes, torch.Generator().manual_seed(seed)
+    planes, generator = group.sample.planes, seeded(seed)
     pixels = _CANDIDATES * min(planes.depth, _TRIAL_PLANES) * _TRIAL_SIDE**2
     sample = take_sample(planes, pixels, _TRIAL_SIDE, _TRIAL_PLANES, whole=False)
     windows = sample.windows

@@ -12,6 +12,7 @@ from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation
 from surenet.report.charts import Curve, chart
+from surenet.seeds import seeded
 
 _ORIENTATIONS = ("along rows", "down columns", "diagonal")
 
@@ -25,7 +26,7 @@ def variance_chart(noisy: Tensor, noise: Noise, frame: Frame) -> str:
     if not maps_of(noise):
         # The blocks measure high frequencies, where correlated noise has less than its share.
         even = Deviation(None, frame.deviation.spectrum)
-        unit = even.probe(frame.pixels, torch.Generator().manual_seed(0))
+        unit = even.probe(frame.pixels, seeded(0))
         variance = variance / noise_floor(cut_blocks(unit[:, 0])).variance
         levels = torch.tensor(level).expand(1, noisy.shape[1], 1, -1)
         fitted = noise.variance(levels)[0, 0, 0].numpy()
@@ -39,7 +40,7 @@ def spectrum_chart(removed: Tensor, frame: Frame) -> str:
     """The radial power of what was removed, beside that of a draw from the model."""
     if min(removed.shape[2:]) < 16:
         return ""
-    drawn = frame.probe(torch.Generator().manual_seed(0))
+    drawn = frame.probe(seeded(0))
     rows, columns = (torch.fft.fftfreq(size) for size in removed.shape[2:])
     rings = min(32, min(removed.shape[2:]) // 4)
     ring = (rows[:, None].hypot(columns) * 2 * rings).long().flatten()

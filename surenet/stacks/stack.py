@@ -11,6 +11,7 @@ from surenet.frame import Frame, centred
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation, pilot
+from surenet.seeds import seeded
 from surenet.settling import settled
 
 _ALL = slice(None)
@@ -121,7 +122,7 @@ class Stack:
     def field(self) -> Tensor:
         """One plane of noise of this spectrum and unit variance. It is the same at every call."""
         like = torch.zeros(1, self.pixels.shape[1], _FIELD, _FIELD)
-        return self.deviation.probe(like, torch.Generator().manual_seed(0))
+        return self.deviation.probe(like, seeded(0))
 
 
 def _bridged(image: Tensor, level: Tensor) -> Tensor:

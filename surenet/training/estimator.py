@@ -14,11 +14,12 @@ from surenet.estimation.cells import CELL, LEVELS, Cells, measure_cells, rough_u
 from surenet.estimation.network import Estimator, with_three_channels
 from surenet.fitting.descent import descend
 from surenet.fitting.optimizer import Optimizer
+from surenet.seeds import seeded
 from surenet.simulation.noises import QUIET, WHITE, Pair
 from surenet.training.config import Config
 from surenet.training.records import Records
 from surenet.training.simulated import SIDE, Pool
-from surenet.training.sources import fingerprint, load_sources, seeded
+from surenet.training.sources import fingerprint, load_sources
 from surenet.transforms import Decimated, to_opponent
 from surenet.transforms.borders import local_mean
 

@@ -21,13 +21,14 @@ from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches
 from surenet.noise.parsing import resolve
+from surenet.seeds import seeded
 from surenet.shrinkers import Shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import PATH_KEYS, Config, read_config
 from surenet.training.model import build_model
 from surenet.training.ranks import Ranks, join_ranks
 from surenet.training.records import Records, Row, State, best_row, loss_of_run
-from surenet.training.sources import Source, fingerprint, load_sources, seeded
+from surenet.training.sources import Source, fingerprint, load_sources
 from surenet.training.validation import Validation
 
 Progress = Callable[[int, int], None]

@@ -1,11 +1,11 @@
 """Whether two exposures can be an input and its target."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from surenet.errors import InputError
 from surenet.fitting.exposure import Exposure
+from surenet.seeds import seeded
 
 _BLOCK = 8
 _SHARED = 0.1  # Exposures that differ by less than this share of the variance share their noise.
@@ -20,7 +20,7 @@ def check_pair(exposure: Exposure) -> None:
     difference = first - exposure.second
     if difference.square().nanmean() < _SHARED * exposure.mean_variance():
         raise InputError("they hold the same noise; each must be an exposure of its own")
-    draw = exposure.noise.probe(first.nan_to_num(), torch.Generator().manual_seed(0))
+    draw = exposure.noise.probe(first.nan_to_num(), seeded(0))
     scene, apart, chance = (avg_pool2d(x, _BLOCK) for x in (first, difference, draw))
     allowed = _BEYOND_NOISE * 2 * _power(chance)
     if _power(apart) > max(allowed, _OF_THE_SCENE * _power(scene - scene.nanmean())):

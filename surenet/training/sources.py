@@ -25,6 +25,7 @@ from surenet.noise.base import maps_of
 from surenet.noise.parsing import resolve
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.sampling import take_sample
+from surenet.seeds import seeded
 from surenet.tiling import even_edges
 from surenet.training.config import Config
 from surenet.training.images import Given, given_images
@@ -53,11 +54,6 @@ class Source:
 
     def crop(self, index: tuple[slice, ...]) -> "Source":
         return self.moved(lambda x: x[index])
-
-
-def seeded(*keys: int) -> torch.Generator:
-    """A generator that depends on all of ``keys`` and on nothing else."""
-    return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
 
 
 def load_sources(

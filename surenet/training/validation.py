@@ -11,10 +11,11 @@ from surenet.fitting.losses import PatchRisk, risk_of_input
 from surenet.fitting.patches import Sampler
 from surenet.fitting.verdict import Judge
 from surenet.network import NetworkDenoiser
+from surenet.seeds import seeded
 from surenet.training.batches import Batches
 from surenet.training.config import Config
 from surenet.training.records import Row, best_row
-from surenet.training.sources import Source, seeded
+from surenet.training.sources import Source
 
 _BATCHES, _PATCHES = 16, 16
 _WINDOWS, _WINDOW_SIDE = 32, 2  # The side is in patches.

@@ -20,7 +20,8 @@ from surenet.shrinkers.methods import make_shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import parse_overrides, read_config
 from surenet.training.correlated import recorrupt_correlated
-from surenet.training.sources import Source, load_sources, seeded
+from surenet.seeds import seeded
+from surenet.training.sources import Source, load_sources
 
 ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests/stored"

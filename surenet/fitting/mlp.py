@@ -11,7 +11,7 @@ from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches, Sampler, collate
 from surenet.frame import Frame
 
-_STEPS, _RATE, _SIDE = 120, 0.04, 128
+_STEPS, _RATE, _SIDE = 52, 0.06, 128
 
 
 def fit_mlp(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from surenet.errors import InputError
 from surenet.shrinkers.base import Shrinker, Subbands
@@ -69,9 +70,13 @@ class Mlp(Shrinker):
             parent = parent_energy(energies, transform, level)
             shared = near[:, :1].mean(2, keepdim=True).expand_as(c)
             along = [_energy_along(c, -1 - axis, spacing) for axis in range(transform.ndim)]
-            u = torch.stack([c.square(), near, wide, parent, shared, *along], 3).flatten(4)
-            share = self._share(level, u.add_(1).log()).view(c.shape)
-            details.append(c - share * c.clamp(-_LIMIT, _LIMIT))
+            # Much of a small crop's margin is never read again, and is not worth the network.
+            rim = transform._unread(level)
+            read = (..., *[slice(rim, -rim or None)] * transform.ndim)
+            u = torch.stack([e[read] for e in (c.square(), near, wide, parent, shared, *along)], 3)
+            share = self._share(level, u.flatten(4).add_(1).log_()).view(c[read].shape)
+            removed = share * c[read].clamp(-_LIMIT, _LIMIT)
+            details.append(c - pad(removed, [rim] * 2 * transform.ndim))
         return replace(bands, details=details)
 
     def _share(self, level: int, logs: Tensor) -> Tensor:

@@ -102,6 +102,10 @@ class Transform(ABC):
         """A subband without the margin that was mirrored around the image."""
         return band[(..., *[slice(self.margin, -self.margin or None)] * self.ndim)]
 
+    def _unread(self, level: int) -> int:
+        """How many samples at each end of a level's details have no say in the image."""
+        return 0
+
     def spacing(self, level: int) -> int:
         """The distance in samples between a level's coefficients whose noise is independent."""
         return 1
@@ -185,6 +189,9 @@ class Stationary(Transform):
 
     def spacing(self, level: int) -> int:
         return 2**level
+
+    def _unread(self, level: int) -> int:
+        return self.margin - sum(self._halves(finer)[1] for finer in range(level + 1))
 
     def synthesise_subband(self, band: Tensor, level: int, orientation: int) -> Tensor:
         """``synthesise`` with every other subband zero, at a fraction of the cost."""

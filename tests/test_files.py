@@ -194,6 +194,7 @@ def test_the_error_map_is_the_librarys(scene, rng):
     np.testing.assert_array_equal(tifffile.imread("error.tif"), report.error_map, strict=True)
 
 
+@pytest.mark.filterwarnings("error::surenet.SurenetWarning")
 @pytest.mark.parametrize("fill", [1e20, -1e30, 9.96921e36, np.finfo("f4").min])
 @pytest.mark.parametrize("noise", [None, "poisson"])
 def test_a_huge_fill_value_is_no_data(scene, rng, fill, noise):

@@ -28,7 +28,8 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
     profile = noise.profile(Decimated("haar", 1), pixels.shape[1], False)
     least, most = _ALLOWED if profile is None else _ALLOWED_IF_CORRELATED
     basis = torch.kron(cosine_basis(SIDE), cosine_basis(SIDE))[OFF_AXIS & (ORDER >= 8)].double()
-    parts = zip(_blocks(pixels), _blocks(noise.variance(pixels)).mean(2), strict=True)
+    variances = noise.variance(pixels.double())  # Squares may leave the range of float32.
+    parts = zip(_blocks(pixels), _blocks(variances).mean(2), strict=True)
     for channel, (blocks, variance) in enumerate(parts):
         power = ((blocks - blocks[:, :1]) @ basis.T).square().mean(1)
         measured = (power > 0) & power.isfinite()

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from surenet.estimation.clipping import clipped_pixels
 from surenet.fitting.adaptation import held_out_cells
-from surenet.invalid import without_filled
+from surenet.invalid import fill_values, without_filled
 from surenet.noise import Noise, PoissonGaussian
 from surenet.noise.base import stein_term
 from surenet.pipeline.apply import Plan
@@ -206,7 +206,10 @@ def clipped_share(group: Group) -> float:
         group.sample.pixels,
         group.sample.planes.noise_in(group.sample.windows, group.found.noise),
     )
-    pixels = without_filled(pixels) if group.silent else pixels
+    if group.silent:
+        pixels = without_filled(pixels)
+    elif (missing := fill_values(pixels)) is not None:
+        pixels = pixels.masked_fill(missing, math.nan)
     marks = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
     if isinstance(noise, PoissonGaussian):  # A count of zero is a measurement.
         marks &= noise.variance(pixels).abs() > 1e-3 * noise.variance(pixels).nanmean()

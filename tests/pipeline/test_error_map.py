@@ -70,6 +70,7 @@ def test_tiles_change_nothing(photo, noise, options):
     np.testing.assert_allclose(with_errors(noisy, tile=350, **options)[1], whole, rtol=2e-3)
 
 
+@pytest.mark.filterwarnings("error::surenet.SurenetWarning")
 @pytest.mark.parametrize(("scale", "offset"), [(1e-25, 0), (1e25, 0), (1, 30_000)])
 def test_the_errors_are_in_the_units_of_the_image(scene, rng, scale, offset):
     noisy = rng.normal(scene, 10)

@@ -37,6 +37,11 @@ def low_counts(planes: Tensor) -> Poisson | None:
     steps = above / above.min()
     if ((steps - steps.round()).abs() > 0.05).float().mean() > 0.01:
         return None
+    # In any scene, counts of 0, 1 and 2 have shares with ``p1^2 <= 2 p0 p2``. Far more ones are a
+    # camera's dark level, and a step is then a digit and not a photon.
+    ones, twos = ((steps.round() == count).sum().item() for count in (1, 2))
+    if ones**2 > 4 * 2 * (len(values) - len(above)) * (twos + 3):
+        return None
     # With few zeros and many levels, the line of variance against level is the better guide.
     if len(above) > 0.95 * len(values) and steps.mean() > 10:
         return None

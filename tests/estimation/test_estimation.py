@@ -45,6 +45,12 @@ def test_low_counts_with_a_gain_and_an_offset(rng):
     assert surenet.estimate_noise(100 + 3 * rng.poisson(0.4, (64, 64))) == models.Poisson(3, 100)
 
 
+def test_the_digits_of_a_dim_8_bit_frame_are_not_its_photons(photo, rng):
+    photons = rng.poisson((photo - np.median(photo)).clip(0) / 12 + 0.2)
+    noisy = (3 + 3 * photons + rng.normal(0, 0.25, photo.shape)).round()
+    assert surenet.estimate_noise(noisy).gain == pytest.approx(3, rel=0.15)
+
+
 def test_a_stack_is_pooled(rng):
     levels = np.linspace(20, 400, 40)[:, None, None]
     assert surenet.estimate_noise(2 * rng.poisson(levels / 2, (40, 24, 24))).gain == pytest.approx(

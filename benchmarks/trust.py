@@ -19,6 +19,7 @@ from scipy import ndimage, stats
 import surenet
 from surenet import io
 from surenet.evaluation import Pair, real_pairs, simulated_pairs
+from surenet.files import default_stack
 from surenet.noise import Gaussian, Noise, PoissonGaussian
 from surenet.pipeline.assessment import report_of
 from surenet.pipeline.error_map import error_run
@@ -38,6 +39,7 @@ COLUMNS = (
     "Within 2 standard errors",
     "Median standard error",
 )
+Rows = dict[str, list[str]]
 
 
 def mse(result: np.ndarray, clean: np.ndarray) -> float:
@@ -91,7 +93,7 @@ def centre(pair: Pair) -> Pair:
     return replace(pair, noisy=pair.noisy[index], clean=pair.clean[index])
 
 
-def maps(folder: Path) -> None:
+def maps(folder: Path) -> Rows:
     map_rows, rows = {}, {}
     for name, noise in ("White", WHITE), ("Shot", SHOT):
         pairs = [centre(pair) for pair in simulated_pairs(folder, noise, SEED)]
@@ -102,22 +104,23 @@ def maps(folder: Path) -> None:
             for each, form in zip(np.array(figures).T, [*[".1%"] * 3, ".2f", ".1f"], strict=True)
         ]
         results, reports = denoised(pairs, noise)
-        rows[f"{name}, stated"] = row(map(mse, results, (p.clean for p in pairs)), reports)
-        rows[f"{name}, blind"] = row(errors, map(report_of, runs))
+        label = f"{folder.name}, {name.lower()}"
+        rows[f"{label}, stated"] = row(map(mse, results, (p.clean for p in pairs)), reports)
+        rows[label] = row(errors, map(report_of, runs))
     table(f"{folder.name}: the blind error map, mean (range) over images", MAP_COLUMNS, map_rows)
-    table(f"{folder.name}: the overall figure", COLUMNS, rows)
+    return rows
 
 
-def simulated(folder: Path, noise: Noise, parameter: str) -> None:
+def simulated(folder: Path, noise: Noise, parameter: str) -> Rows:
     pairs = list(simulated_pairs(folder, noise, SEED))
     results, reports = denoised(pairs, None)
-    blind = row(map(mse, results, (pair.clean for pair in pairs)), reports)
-    table(f"{folder.name}, {noise}", COLUMNS, {"Blind": blind})
     right = [report.noise for report in reports if report.noise.kind == noise.kind]
-    print(f"\nThe kind is right for {len(right)} of {len(reports)}.")
+    print(f"\n{folder.name}, {noise}: the kind is right for {len(right)} of {len(reports)}.")
     if misses := [abs(getattr(own, parameter) / getattr(noise, parameter) - 1) for own in right]:
         print(f"There, {parameter} is off by a median {np.median(misses):.1%}, at most", end=" ")
         print(f"{max(misses):.1%}.")
+    label = f"{folder.name}, {'white' if noise is WHITE else 'shot'}, whole images"
+    return {label: row(map(mse, results, (pair.clean for pair in pairs)), reports)}
 
 
 def left_clean(folder: Path) -> None:
@@ -139,21 +142,21 @@ def corrected_error(result: np.ndarray, pair: Pair, frames: int) -> float:
     return mse(result, matched) - mse(pair.noisy, matched) / frames
 
 
-def real(name: str) -> tuple[surenet.Report, ...]:
+def real(name: str) -> tuple[Rows, tuple[surenet.Report, ...]]:
     path, _, frames = name.partition(":")
     pairs = list(real_pairs(Path(path, "noisy"), Path(path, "reference")))
     results, reports = denoised(pairs, None)
-    rows = {"Reference as it is": row(map(mse, results, (p.clean for p in pairs)), reports)}
+    rows = {Path(path).name: row(map(mse, results, (p.clean for p in pairs)), reports)}
     if frames:
         errors = map(corrected_error, results, pairs, [int(frames)] * len(pairs))
-        rows["Reference corrected"] = row(errors, reports)
-    table(f"{Path(path).name}, real noise, blind", COLUMNS, rows)
-    return reports
+        rows[f"{Path(path).name}, corrected"] = row(errors, reports)
+    return rows, reports
 
 
 def report_for(path: Path) -> surenet.Report:
     image = io.read(path).images[0]
-    return report_of(Run(Planes.of(image.data, axes=image.axes, mask=image.mask), Options()))
+    planes = Planes.of(image.data, axes=image.axes, mask=image.mask)
+    return report_of(Run(planes, Options(stack=default_stack(path))))
 
 
 def main() -> None:
@@ -169,15 +172,22 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=Path, nargs="+", default=[], help=meaning)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", surenet.SurenetWarning)
+    rows: Rows = {}
     for folder in arguments.maps:
-        maps(folder)
+        rows |= maps(folder)
     for folder in arguments.white:
-        simulated(folder, WHITE, "sigma")
+        rows |= simulated(folder, WHITE, "sigma")
     for folder in arguments.shot:
-        simulated(folder, SHOT, "gain")
+        rows |= simulated(folder, SHOT, "gain")
     for folder in arguments.clean:
         left_clean(folder)
-    reports = [report for folder in arguments.real for report in real(str(folder))]
+    reports: list[surenet.Report] = []
+    for folder in arguments.real:
+        more, own = real(str(folder))
+        rows |= more
+        reports += own
+    if rows:
+        table("The overall figure, blind unless stated", COLUMNS, rows)
     reports += [report_for(path) for folder in arguments.other for path in io.find_images(folder)]
     if reports:
         reasons = [report.warnings[-1] for report in reports if np.isnan(report.mse)]

@@ -203,7 +203,9 @@ def test_the_page_is_self_contained_and_names_stay_text(run, noisy):
     with open("page.html", encoding="utf-8") as page:
         parser.feed(page.read())
     links = [value for _, found in tags for key, value in found.items() if key in ("src", "href")]
-    assert [link[:15] for link in links] == ["data:image/png;"] * 6
+    assert {link[:15] for link in links} == {"data:image/png;"}
+    pictures = [found["alt"] for tag, found in tags if tag == "img"]
+    assert pictures == ["after", "before", "residual", "error map"] * 2
     assert sum(tag == "svg" for tag, _ in tags) == 12
     assert f"{markup}.ome.tif" in texts
     assert "R&D $body" in "".join(texts)

@@ -146,10 +146,7 @@ class Plan:
 
     def alone(self, stack: Stack) -> Tensor:
         """The estimate of each plane of a stack by itself, which the stack methods start from."""
-        own = stack.own_frame()
-        # One decision for all the planes lets them go through the model together.
-        octaves = faint.octaves_for(own) if self.octaves is None else self.octaves
-        return stack.pixels - replace(self, octaves=octaves, strength=1.0).noise_in(own)
+        return stack.pixels - replace(self, strength=1.0).noise_in(stack.own_frame())
 
     def noise_in_mixture(self, own: Frame) -> Tensor:
         """The noise in combinations of a stack's planes, whose variance holds the strength."""

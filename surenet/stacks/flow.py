@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from surenet.faint import Remover
-from surenet.stacks.motion import flow_between, noise_left, refined, warped
+from surenet.stacks.motion import flow_between, inside, noise_left, refined, warped
 from surenet.stacks.stack import Stack
 from surenet.transforms.borders import local_mean
 
@@ -15,6 +15,7 @@ _NEIGHBOURS = 7  # On each side.
 _TOLERATED = 0.5
 # A scene also changes in ways too slight to show in one mismatch, and more so with each frame.
 _DECAY = 0.9
+_TORN = 0.5  # The squared gradient of a flow that stretches or shears by about 70%.
 
 
 def along_flow(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def along_flow(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
 
     A warped neighbour has the weight ``0.9^distance / (1 + (d / 0.5)^3)``, where ``d`` is the local
     squared difference of the two estimates. The weighted mean is denoised with the variance that
-    it has left, so a place that matches no neighbour gets the frame's own result.
+    it has left. A place that matches no neighbour gets the frame's own result.
     """
     variance = stack.variance(alone)
     total, spread = stack.pixels.clone(), variance.clone()
@@ -33,12 +34,26 @@ def along_flow(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
         pixels, estimate = warped(sources[other], flow, "bicubic").chunk(2, 1)
         mismatch = ((estimate - alone[own]).square() / variance[own]).mean(1, keepdim=True)
         mismatch = local_mean(local_mean(mismatch, 2, 2), 2, 3)
-        weight = _DECAY**distance / (1 + (mismatch / _TOLERATED) ** 3)
+        weight = inside(flow) * _DECAY**distance / (1 + (mismatch / _TOLERATED) ** 3)
+        weight *= _same_scene(mismatch, flow)
         total[own] += weight * pixels
         weights[own] += weight
         spread[own] += weight.square() * variance[own] * noise_left(flow)
     mean = total / weights
-    return mean - remove(stack.frame(mean, spread / weights.square()))
+    estimate = mean - remove(stack.frame(mean, spread / weights.square()))
+    return estimate.lerp(alone, (2 - weights).clamp(min=0) ** 4)
+
+
+def _same_scene(mismatch: Tensor, flow: Tensor) -> Tensor:
+    """Near 1 for each pair of frames, and near 0 for a pair across a cut.
+
+    There the flow finds look-alikes for some places. But most places differ, or else the flow has
+    torn the frame apart to match them.
+    """
+    slopes = torch.gradient(flow[..., ::2, ::2], spacing=2, dim=(2, 3))
+    strain = (slopes[0].square() + slopes[1].square()).sum(1)
+    differs, torn = (x[..., ::2, ::2].flatten(1).median(1).values for x in (mismatch, strain))
+    return 1 / (1 + (differs / (2 * _TOLERATED) + torn / _TORN).view(-1, 1, 1, 1) ** 6)
 
 
 def _flows(grey: Tensor) -> Iterator[tuple[int, slice, slice, Tensor]]:

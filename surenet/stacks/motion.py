@@ -25,6 +25,13 @@ def warped(frames: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     return grid_sample(frames, grid, mode, "border", align_corners=False)
 
 
+def inside(flow: Tensor) -> Tensor:
+    """Which pixels a warp reads within the frame. The others repeat its border, and that noise."""
+    rows, columns = flow.shape[2:]
+    down, right = flow[:, 1:] + torch.arange(rows)[:, None], flow[:, :1] + torch.arange(columns)
+    return (down > -0.5) & (down < rows - 0.5) & (right > -0.5) & (right < columns - 0.5)
+
+
 def noise_left(flow: Tensor) -> Tensor:
     """The share of white noise that a bicubic warp leaves: 0.72 an axis, at half a pixel."""
     part = flow - flow.floor()

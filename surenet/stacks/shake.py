@@ -47,7 +47,9 @@ def _shifted(frames: Tensor, shifts: Tensor, mirrored: bool = False) -> Tensor:
 def _search(frames: Tensor, template: Tensor, precision: Tensor, shifts: Tensor) -> Tensor:
     """The posterior mean of the shifts over all whole-pixel steps from ``shifts``.
 
-    The log likelihood of a step is the correlation of the frame with the template.
+    The log likelihood of a step is the correlation of the frame with the template. In a scene that
+    repeats, such as a grid of wells, it has peaks that differ by their noise alone. So one peak is
+    picked first, by its height in standard errors, and the mean is taken around it.
     """
     size = frames.shape[2:]
     # Without its slopes, and faded at the borders, the template has no favourite place of its own.
@@ -61,7 +63,11 @@ def _search(frames: Tensor, template: Tensor, precision: Tensor, shifts: Tensor)
     near = [steps.abs() <= 5 * _USUAL_SHIFT for steps in (down, right)]
     likelihood = torch.fft.irfft2(product.sum(1), size)[:, near[0]][:, :, near[1]].flatten(1)
     options = shifts[:, None] + torch.cartesian_prod(down[near[0]], right[near[1]])
-    posterior = (likelihood - options.square().sum(2) / (2 * _USUAL_SHIFT**2)).softmax(1)
+    prior = -options.square().sum(2) / (2 * _USUAL_SHIFT**2)
+    error = (detail.square() / precision).sum().sqrt().clamp(min=1)
+    peak = options[torch.arange(len(frames)), (likelihood / error + prior).argmax(1)]
+    far = (options - peak[:, None]).norm(dim=2) > _USUAL_SHIFT
+    posterior = (likelihood + prior).masked_fill(far, -math.inf).softmax(1)
     return (posterior[..., None] * options).sum(1)
 
 

@@ -55,6 +55,7 @@ def test_spikes_keep_their_height_and_their_frame(cells, rng):
 
 
 def test_a_shaking_movie_comes_back_where_it_lay(cells, rng):
+    """The cells lie on a regular grid, so a shift by one cell fits as well as the true one."""
     still = cells[0][:64]
     shaken = np.stack([ndimage.shift(x, rng.normal(0, 1, 2), mode="reflect") for x in still])
     result, name = denoised(rng.poisson(shaken), noise=Poisson())
@@ -96,14 +97,15 @@ def test_flow_finds_a_known_motion(photo):
     np.testing.assert_allclose(flow[0].flatten(1).median(1).values, [-5.7, 3.4], atol=0.1)
 
 
-def test_a_moving_scene_gains_and_a_cut_does_not_leak(photo, rng):
+@pytest.mark.parametrize(("top", "left"), [(150, 100), (0, 180)], ids=["busy", "sky"])
+def test_a_moving_scene_gains_and_a_cut_does_not_leak(photo, rng, top, left):
     moving = np.stack([photo[40 + 2 * t :, 80 + 3 * t :][:64, :64] for t in range(8)])
-    clean = np.concatenate([moving, photo[None, 150:214, 100:164]])
+    clean = np.concatenate([moving, photo[None, top : top + 64, left : left + 64]])
     noisy = rng.normal(clean, 25)
     (result, name), alone = denoised(noisy, sigma=25), denoised(noisy, sigma=25, stack="off")[0]
     assert name == "flow"
     assert gain(result[:8], alone[:8], moving) > 1.5
-    assert gain(result[8], alone[8], clean[8]) > -0.15
+    assert gain(result[8], alone[8], clean[8]) > -0.05
 
 
 @pytest.mark.parametrize("axes", ["TZYX", "ZTYX"])

@@ -38,7 +38,10 @@ def errors(steps: int = 500, patch: int = 48) -> dict[str, float]:
     """The rms error on a picture that was not trained on, before and after denoising."""
     rng = np.random.default_rng(0)
     torch.manual_seed(0)
-    *scenes, unseen = (x[100:228, 100:228] for x in (data.coins(), data.moon(), data.camera()))
+    # Some of the scenes are held out for validation, so there must be several, and varied.
+    pictures = data.coins(), data.astronaut()[..., 1], data.cat()[..., 1]
+    scenes = [x[top : top + 128, 100:228] for x in pictures for top in (0, 128)]
+    unseen = data.camera()[100:228, 100:228]
     images = [rng.normal(scene, 20) for scene in scenes]
     with tempfile.TemporaryDirectory() as run:
         surenet.train(images=images, network=UNet(), output=run, steps=steps, patch=patch)

@@ -9,8 +9,8 @@ def errors(name, **sizes):
 
 
 def test_a_unet_learns_from_noisy_images():
-    found = errors("unet", steps=80, patch=16)
-    assert found["denoised"] < 0.8 * found["noisy"]
+    found = errors("unet", steps=50, patch=16)
+    assert found["denoised"] < 0.7 * found["noisy"]
 
 
 def test_plug_and_play_beats_a_linear_filter():

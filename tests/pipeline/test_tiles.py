@@ -69,13 +69,13 @@ def test_a_cluster_gives_the_one_process_result(drifting, rng, tmp_path):
     clean = np.tile(drifting[:4, :24], 7)
     noisy = (clean + rng.normal(0, 20, clean.shape)).astype("f4")
     tifffile.imwrite(tmp_path / "in.tif", noisy, imagej=True, metadata={"axes": "ZYX"})
-    expected = surenet.denoise(noisy, model="fast")
+    expected = surenet.denoise(noisy, axes="ZYX", model="fast")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, cluster.get_client() as client:
         words = ["denoise", str(tmp_path / "in.tif"), "--model", "fast", "--tile", "40"]
         assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-        lazy = surenet.denoise(dask.array.from_array(noisy, 40), model="fast").compute()
+        lazy = surenet.denoise(dask.array.from_array(noisy, 40), axes="ZYX", model="fast").compute()
     assert sum(done.values()) >= 4
     np.testing.assert_allclose(tifffile.imread(tmp_path / "in_denoised.tif"), expected, atol=1e-3)
     np.testing.assert_allclose(lazy, expected, atol=1e-3)

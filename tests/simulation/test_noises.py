@@ -58,16 +58,13 @@ def test_the_estimator_trains_from_a_config(tmp_path, rng):
     assert rows[-1]["validation"] < rows[0]["validation"]
 
 
-def test_a_denoiser_learns_from_simulated_exposures(photo, rng, tmp_path):
+def test_a_denoiser_learns_from_simulated_exposures(photo, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("surenet.training.validation._BATCHES", 4)
     images = list(rng.normal(photo, 3, (3, 256, 256)))
-    config = {"noise": "gaussian:sigma=3", "simulator": {"grain": 1}, "simulated": 1.0}
-    config |= {
-        "exposures": 6,
-        "steps": 30,
-        "batch": 4,
-        "patch": 32,
-        "options": {"widths": [16, 16]},
-    }
+    config = {"noise": "gaussian:sigma=3", "simulator": {"white": 1}, "simulated": 1.0}
+    # Each exposure has one scene and one level. A handful teach nothing about the held-out ones.
+    config |= {"exposures": 40, "steps": 60, "batch": 8, "patch": 32}
+    config |= {"options": {"widths": [16, 16]}}
     model = surenet.train(config, images=images, output=tmp_path)
     noisy = rng.normal(photo, 25)
     assert np.mean((surenet.denoise(noisy, sigma=25, model=model) - photo) ** 2) < 0.7 * 25**2

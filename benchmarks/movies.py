@@ -1,11 +1,12 @@
 """Score movies and volumes by their traces and their PSNR, and time long movies.
 
+    python benchmarks/movies.py --data DATA [--bm4d]
     python benchmarks/movies.py traces blinks
-    python benchmarks/movies.py video volumes --data DATA [--bm4d]
-    python benchmarks/movies.py growth --frames 300 3000 --side 128
+    python benchmarks/movies.py growth --sizes 300x512 3000x512
 
 PSNR alone rewards erasing the signal: a movie's mean image scores well. DATA holds
-test/video/NAME/*.png and test/volumes/*.tif. Times are CPU seconds. growth needs Linux.
+test/video/NAME/*.png, test/volumes/*.tif and real/no-reference/particles.mrcs. Times are CPU
+seconds. growth needs Linux.
 """
 
 import argparse
@@ -31,6 +32,7 @@ MOVIES = {
     "small bright cells": {"radius": 3.5, "photons": 4.0},
     "large busy cells": {"radius": 7.0, "rate": 0.03, "decay": 4.0},
 }
+SIZES = "300x128", "3000x128", "300x512"
 # The command, followed by its own CPU seconds without the imports, and its peak memory.
 MEASURED = """import sys, time
 from measuring import peak_mebibytes
@@ -89,6 +91,16 @@ def with_noise(clean: np.ndarray, sigma: float) -> np.ndarray:
     return clean + np.random.default_rng(0).normal(0, sigma, clean.shape)
 
 
+def clip(folder: Path, mode: str = "L") -> np.ndarray:
+    return np.stack([Image.open(path).convert(mode) for path in sorted(folder.glob("*.png"))])
+
+
+def volume(path: Path) -> np.ndarray:
+    """A crop from 0 to 255. The blur takes out the volume's own noise."""
+    clean = ndimage.gaussian_filter(tifffile.imread(path)[:24, 10:106, 10:106].astype("f4"), 0.6)
+    return (clean - clean.min()) * 255 / np.ptp(clean)
+
+
 def traces(_: argparse.Namespace) -> None:
     rows = {}
     for name, settings in MOVIES.items():
@@ -133,8 +145,7 @@ def blinks(_: argparse.Namespace) -> None:
 def video(arguments: argparse.Namespace) -> None:
     rows = {}
     for folder in sorted((arguments.data / "test/video").iterdir()):
-        clean = np.stack([Image.open(path).convert("L") for path in sorted(folder.glob("*.png"))])
-        noisy = with_noise(clean, 25)
+        noisy = with_noise(clean := clip(folder), 25)
         results = (surenet.denoise(noisy, axes="TYX", sigma=25, stack=s) for s in ("off", "auto"))
         rows[folder.name] = [psnr(result, clean) for result in results]
     table("Grey video, sigma 25", ["Each frame alone", "auto"], rows)
@@ -147,12 +158,9 @@ def volumes(arguments: argparse.Namespace) -> None:
 
         jobs["bm4d"] = lambda noisy: bm4d.bm4d(noisy, 20)
     rows: dict[str, list[str]] = {}
+    jobs["surenet"](with_noise(np.zeros((2, 16, 16)), 20))  # Imports are no part of the time.
     for path in sorted((arguments.data / "test/volumes").glob("*.tif")):
-        # The blur takes out the volume's own noise.
-        clean = ndimage.gaussian_filter(
-            tifffile.imread(path)[:24, 10:106, 10:106].astype("f4"), 0.6
-        )
-        clean, rows[path.stem] = (clean - clean.min()) * 255 / np.ptp(clean), []
+        clean, rows[path.stem] = volume(path), []
         for job in jobs.values():
             start = time.process_time()
             rows[path.stem] += (
@@ -162,10 +170,52 @@ def volumes(arguments: argparse.Namespace) -> None:
     table("Volumes, 24x96x96, sigma 20", [x for name in jobs for x in (name, "Seconds")], rows)
 
 
+def repeats(arguments: argparse.Namespace) -> None:
+    rows = {}
+    for path in sorted((arguments.data / "test/volumes").glob("*.tif")):
+        clean = np.tile(volume(path)[6:18, 16:80, 16:80], (8, 1, 1, 1))
+        noisy = with_noise(clean, 20)
+        rows[path.stem] = [
+            psnr(surenet.denoise(noisy[0], axes="ZYX", sigma=20), clean[0]),
+            psnr(surenet.denoise(noisy, axes="TZYX", sigma=20), clean),
+        ]
+    table("Repeats of a volume, 12x64x64, sigma 20", ["One", "Eight"], rows)
+
+
+def harm(arguments: argparse.Namespace) -> None:
+    """Stacks whose planes have little to give each other."""
+    import mrcfile
+
+    folder, photo = arguments.data / "test/video", data.camera()
+    walk, calendar = (clip(folder / name)[:, 80:176, 80:176] for name in ("walk", "calendar"))
+    unrelated = photo[:288, 64:448].reshape(3, 96, 4, 96).swapaxes(1, 2).reshape(12, 96, 96)
+    pan = [photo[100:196, 30 * frame :][:, :96] for frame in range(10)]
+    cases = {
+        "unrelated pictures": (unrelated, 25),
+        "a cut every three frames": (np.vstack([walk[:3], calendar[:3], walk[9:12]]), 25),
+        "a pan of 30 pixels a frame": (np.stack(pan), 25),
+        "two frames": (walk[::8], 25),
+        "every fourth frame, sigma 3": (walk[::4], 3),
+        "sigma 150": (walk[:8], 150),
+        "flicker of 30%": (walk[:8] * (1 + 0.3 * np.cos(2.5 * np.arange(8)))[:, None, None], 25),
+    }
+
+    def both(noisy: np.ndarray, **options: object) -> list[np.ndarray]:
+        return [surenet.denoise(noisy, axes="TYX", stack=s, **options) for s in ("off", "auto")]
+
+    rows = {
+        name: [psnr(result, clean) for result in both(with_noise(clean, sigma), sigma=sigma)]
+        for name, (clean, sigma) in cases.items()
+    }
+    table("Hard stacks of 96x96 pixels", ["Each plane alone", "auto"], rows)
+    apart, auto = both(mrcfile.read(arguments.data / "real/no-reference/particles.mrcs"))
+    print(f"\nParticles: auto differs from each alone by at most {abs(auto - apart).max():.2g}")
+
+
 def growth(arguments: argparse.Namespace) -> None:
     """The command on a TIFF of a still movie. Wider movies repeat one field, with new noise."""
-    rows, side, rng = {}, arguments.side, np.random.default_rng(0)
-    for frames in arguments.frames:
+    rows, rng = {}, np.random.default_rng(0)
+    for frames, side in (map(int, size.split("x")) for size in arguments.sizes):
         neurons, copies = Neurons(frames, 128), -(-side // 128)
         with tempfile.TemporaryDirectory() as scratch:
             path, shape = Path(scratch, "movie.tif"), (frames, side, side)
@@ -187,19 +237,23 @@ def growth(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (traces, blinks, video, volumes, growth)}
+    simulated = traces, blinks, growth
+    parts = {part.__name__: part for part in (*simulated, video, volumes, repeats, harm)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("parts", nargs="+", choices=parts)
-    add("--data", type=Path, help="the folder of test images, for video and volumes")
+    add("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    add("--data", type=Path, help="the folder of test images")
     add("--bm4d", action="store_true", help="run that peer too; it needs the benchmark extra")
-    add("--frames", type=int, nargs="+", default=[300, 3000], help="the lengths for growth")
-    add("--side", type=int, default=512, help="the side for growth")
+    add("--sizes", nargs="+", default=SIZES, help="FRAMESxSIDE, for growth")
     arguments = parser.parse_args()
-    if {"video", "volumes"} & set(arguments.parts) and not arguments.data:
-        parser.error("video and volumes need --data")
+    names = arguments.parts or list(parts)
+    for name in names:
+        if name not in parts:
+            parser.error(f"there is no part {name!r}")
+        if parts[name] not in simulated and not arguments.data:
+            parser.error(f"{name} needs --data")
     print(machine())
-    for name in arguments.parts:
+    for name in names:
         parts[name](arguments)
 
 

@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -21,20 +20,22 @@ def noisy_batch(shape):
     return 100 + torch.arange(shape[3]) + torch.arange(shape[2])[:, None] + sigma * noise, sigma
 
 
-@pytest.mark.parametrize(("name", "channels"), [("gray", 1), ("fast", 3), ("color", 3)])
+@pytest.mark.parametrize(
+    ("name", "channels", "passes"), [("gray", 1, 1), ("fast", 3, 4), ("color", 3, 2)]
+)
 @torch.no_grad()
-def test_the_portable_module_is_the_model(name, channels):
-    model, (image, sigma) = surenet.load(name), noisy_batch((2, channels, 37, 50))
+def test_the_portable_module_is_the_model(name, channels, passes):
+    model = surenet.Denoiser(surenet.load(name).shrinker, passes).eval()
+    image, sigma = noisy_batch((2, channels, 37, 50))
     np.testing.assert_allclose(Portable(model)(image, sigma), model(image, sigma), atol=1e-3)
     assert torch.equal(Portable(model)(image, 0 * sigma), image)
 
 
 @torch.no_grad()
-def test_onnx_takes_any_size(tmp_path, capsys, monkeypatch):
-    # pytest's handler on this logger would turn on torch's tracing log, which is slow.
-    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+def test_onnx_takes_any_size(tmp_path, capsys):
     torch.manual_seed(0)
-    model = surenet.Denoiser(make_shrinker("net", widths=[4], up=[0]), passes=2).eval()
+    # Tracing takes its time for each level and each pass, so there is one of each.
+    model = surenet.Denoiser(make_shrinker("net", widths=[4], up=[1])).eval()
     surenet.save(model, tmp_path / "m.safetensors")
     command = ["export", str(tmp_path / "m.safetensors"), "-o", str(tmp_path / "m.onnx")]
     assert main(command) == 0

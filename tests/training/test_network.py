@@ -1,5 +1,6 @@
 """A user's own network: training, resuming, storing and tiling."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -139,9 +140,15 @@ def test_two_processes_end_with_one_model_and_unpickle_nothing(tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launcher += ["--master-addr=127.0.0.1", f"--master-port={port}", "--no-python"]
-    subprocess.run([*launcher, sys.executable, "-c", SCRIPT, tmp_path], check=True)
+    # What torchrun sets. The test of train.py goes through torchrun itself, which starts slowly.
+    shared = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
+    ranks = [shared | {"RANK": n, "LOCAL_RANK": n, "OMP_NUM_THREADS": "1"} for n in "01"]
+    running = [subprocess.Popen([sys.executable, "-c", SCRIPT, tmp_path], env=e) for e in ranks]
+    try:
+        assert [process.wait(300) for process in running] == [0, 0]
+    finally:
+        for process in running:
+            process.kill()
     files = [tmp_path / f"{name}.safetensors" for name in (0, 1, "model")]
     assert len({file.read_bytes() for file in files}) == 1
     assert checkpoint_step(files[0]) == 8

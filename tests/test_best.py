@@ -48,7 +48,7 @@ def test_it_beats_the_default_and_the_module_agrees(noise, colour, photo):
     options = {"noise": noise, "axes": "SYX" if colour else "CYX"}
     plain, best = (surenet.denoise(noisy[0], model=name, **options) for name in (None, "best"))
     assert (best - clean).square().mean() < 1.005 * (plain - clean).square().mean()
-    assert best.mean() == pytest.approx(plain.mean(), abs=0.1)
+    assert abs(best.mean() - plain.mean()) < 0.1
     with torch.no_grad():
         torch.testing.assert_close(surenet.load("best")(noisy, noise)[0], best, atol=0.01, rtol=0)
 

@@ -34,7 +34,10 @@ def low_counts(planes: Tensor) -> Poisson | None:
     above = values[values > lowest] - lowest
     if len(above) == 0:
         return None
-    steps = above / above.min()
+    # Cells with sharp outlines may have no pixel of one count, so gaps between values count too.
+    gaps = above[:: len(above) // 4096 | 1].unique().diff()
+    step = above.min().minimum(gaps.median()) if len(gaps) else above.min()
+    steps = above / step
     if ((steps - steps.round()).abs() > 0.05).float().mean() > 0.01:
         return None
     # In any scene, counts of 0, 1 and 2 have shares with ``p1^2 <= 2 p0 p2``. Far more ones are a
@@ -45,10 +48,10 @@ def low_counts(planes: Tensor) -> Poisson | None:
     # With few zeros and many levels, the line of variance against level is the better guide.
     if len(above) > 0.95 * len(values) and steps.mean() > 10:
         return None
-    counts = ((planes - lowest) / above.min()).float()
+    counts = ((planes - lowest) / step).float()
     # Counts are white, so pixels two apart must scatter no more than neighbours do.
     if _scatter_like_counts(counts, 1, 1.15) and _scatter_like_counts(counts, 2, 1.6):
-        return Poisson(above.min().item(), lowest.item())
+        return Poisson(step.item(), lowest.item())
     return None
 
 

@@ -26,6 +26,7 @@ _MISFIT = 0.16
 _TEXTURED = 0.9
 _WHITE = 0.3  # In doubt the noise is taken as white, which removes the least.
 _SURE = 0.12  # The doubt that the estimator has on a plain image.
+_MARGIN = 1.15
 _DOUBTFUL = 0.33  # The mean log error of the profile, beyond which the user is warned.
 
 
@@ -53,6 +54,21 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
     if finding.white > _WHITE or mosaic:
         return _white(pixels, finding)
     return _learnt(finding, replace(_spectrum(pixels, finding), uneven=1))
+
+
+def with_margin(noise: Noise) -> Noise:
+    """An estimate as it is best denoised with: a learnt spectrum gets more noise in brightness.
+
+    The estimator has seen simulated noise only, and is 5 to 10% low on real cameras and
+    microscopes. Under correlated noise, too low a level costs far more than too high a one.
+    """
+    if not getattr(noise, "subbands", None):
+        return noise
+    if (old := getattr(noise, "opponent", None)) is None:
+        return noise.scaled(_MARGIN)
+    new = (_MARGIN * old[0], *old[1:])
+    factor = math.hypot(*new) / math.hypot(*old)
+    return replace(noise.scaled(factor), opponent=[x / factor for x in new])  # type: ignore[call-arg]
 
 
 def _white(pixels: Tensor, finding: Finding) -> Estimate:

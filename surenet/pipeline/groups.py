@@ -8,6 +8,7 @@ from torch import Tensor
 from surenet.errors import InputError
 from surenet.estimation import Estimate, estimate
 from surenet.estimation.bands import stripe_shares
+from surenet.estimation.choice import with_margin
 from surenet.estimation.misfit import stated_estimate
 from surenet.estimation.mosaics import is_mosaic
 from surenet.frame import Frame, is_rgb, prepare
@@ -81,6 +82,7 @@ def joined_noise(groups: list[Group]) -> Noise:
 def _with_noise(sample: Sample, stated: Noise | str) -> Group:
     if isinstance(stated, str):
         found = estimate(sample.pixels, stated)
+        found = replace(found, noise=with_margin(found.noise))
     else:
         own = sample.planes.own(stated)
         found = replace(stated_estimate(*sample.load(own)), noise=own)

@@ -26,7 +26,7 @@ _MISFIT = 0.16
 _TEXTURED = 0.9
 _WHITE = 0.3  # In doubt the noise is taken as white, which removes the least.
 _SURE = 0.12  # The doubt that the estimator has on a plain image.
-_MARGIN = 1.15
+_LARGEST_MARGIN = 1.15
 _DOUBTFUL = 0.33  # The mean log error of the profile, beyond which the user is warned.
 
 
@@ -56,19 +56,22 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
     return _learnt(finding, replace(_spectrum(pixels, finding), uneven=1))
 
 
-def with_margin(noise: Noise) -> Noise:
-    """An estimate as it is best denoised with: a learnt spectrum gets more noise in brightness.
+def with_margin(found: Estimate) -> Estimate:
+    """An estimate as it is best denoised with: a learnt spectrum is raised by its expected error.
 
-    The estimator has seen simulated noise only, and is 5 to 10% low on real cameras and
-    microscopes. Under correlated noise, too low a level costs far more than too high a one.
+    Under correlated noise, too low a level costs far more than too high a one. Only brightness is
+    raised, since that is where a camera's smoothing hides noise from the estimator.
     """
+    noise = found.noise
     if not getattr(noise, "subbands", None):
-        return noise
+        return found
+    margin = min(math.exp(found.error / 2), _LARGEST_MARGIN)
     if (old := getattr(noise, "opponent", None)) is None:
-        return noise.scaled(_MARGIN)
-    new = (_MARGIN * old[0], *old[1:])
+        return replace(found, noise=noise.scaled(margin))
+    new = (margin * old[0], *old[1:])
     factor = math.hypot(*new) / math.hypot(*old)
-    return replace(noise.scaled(factor), opponent=[x / factor for x in new])  # type: ignore[call-arg]
+    shares = tuple(x / factor for x in new)
+    return replace(found, noise=replace(noise.scaled(factor), opponent=shares))  # type: ignore[call-arg]
 
 
 def _white(pixels: Tensor, finding: Finding) -> Estimate:

@@ -81,8 +81,7 @@ def joined_noise(groups: list[Group]) -> Noise:
 
 def _with_noise(sample: Sample, stated: Noise | str) -> Group:
     if isinstance(stated, str):
-        found = estimate(sample.pixels, stated)
-        found = replace(found, noise=with_margin(found.noise))
+        found = with_margin(estimate(sample.pixels, stated))
     else:
         own = sample.planes.own(stated)
         found = replace(stated_estimate(*sample.load(own)), noise=own)

@@ -12,9 +12,8 @@ from surenet.transforms import Decimated
 from surenet.transforms.cosine import cosine_basis
 
 _BLOCKS, _FEWEST = 600, 30
-# How many times the stated deviation the finest detail may have. For correlated noise, one Haar
-# subband is only a rough guide to these frequencies.
-_ALLOWED, _ALLOWED_IF_CORRELATED = (0.75, 1.5), (0.2, 2.5)
+# How many times the stated deviation the finest detail may have. Correlated noise is seldom even.
+_ALLOWED, _ALLOWED_IF_CORRELATED = (0.75, 1.5), (0.3, 2.5)
 
 
 def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
@@ -28,6 +27,11 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
     profile = noise.profile(Decimated("haar", 1), pixels.shape[1], False)
     least, most = _ALLOWED if profile is None else _ALLOWED_IF_CORRELATED
     basis = torch.kron(cosine_basis(SIDE), cosine_basis(SIDE))[OFF_AXIS & (ORDER >= 8)].double()
+    if profile is not None:
+        # Such noise may have nothing at the highest frequencies, as after JPEG. So it is measured
+        # in the very subband that the profile describes.
+        haar = torch.kron(torch.eye(SIDE // 2), torch.tensor([[1.0, -1.0]]))
+        basis = torch.kron(haar, haar).double() / 2
     variances = noise.variance(pixels.double())  # Squares may leave the range of float32.
     parts = zip(_blocks(pixels), _blocks(variances).mean(2), strict=True)
     for channel, (blocks, variance) in enumerate(parts):

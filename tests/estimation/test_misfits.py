@@ -1,7 +1,9 @@
 """Images that break the noise model's assumptions, or only seem to."""
 
+import imagecodecs
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data, transform
 
 import surenet
@@ -101,3 +103,11 @@ def test_one_wild_pixel_does_not_stop_the_rest(photo, rng, wild, sigma):
 def test_the_colour_model_leaves_an_empty_channel_empty(scene, rng):
     noisy = rng.normal(scene[..., None], 10, (64, 64, 3)) * [1, 1, 0]
     assert not surenet.denoise(noisy, channel_axis=-1, model="color")[..., 2].any()
+
+
+@pytest.mark.filterwarnings("error::surenet.SurenetWarning")
+def test_the_noise_found_in_a_jpeg_fits_when_it_is_stated(photo, rng):
+    grainy = photo + ndimage.gaussian_filter(rng.normal(0, 30, photo.shape), 0.8)
+    noisy = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(grainy.clip(0, 255).astype("u1"), 75))
+    result = surenet.denoise(noisy, noise=surenet.estimate_noise(noisy), model="fast")
+    assert rms(result - photo) < rms(noisy - photo)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -24,6 +25,13 @@ _MISFIT = 0.16
 # Texture down to the finest scale raises a physical fit. The estimator is less exact, but sees
 # through texture, so it is believed where it finds less than this share of that fit's deviation.
 _TEXTURED = 0.9
+# With enough pixels, a physical fit of true noise is good to 6%. One that is this uncertain has
+# found detail even in its flattest blocks.
+_CROWDED, _ENOUGH = 0.18, 128**2
+_DETAIL_EVERYWHERE = (
+    "fine detail fills the image, as in a crowded star field, so only the noise of its calmest "
+    "parts is removed; state the noise if you know it"
+)
 _WHITE = 0.3  # In doubt the noise is taken as white, which removes the least.
 _SURE = 0.12  # The doubt that the estimator has on a plain image.
 _LARGEST_MARGIN = 1.15
@@ -77,13 +85,20 @@ def with_margin(found: Estimate) -> Estimate:
 def _white(pixels: Tensor, finding: Finding) -> Estimate:
     """The physical fit, unless the estimator shows it to be wrong."""
     found, sigma = fit_white(pixels, "auto"), finding.profile.log().mean().exp().item()
+    if found.error > _CROWDED and pixels.isfinite().sum() >= _ENOUGH * pixels.shape[1]:
+        # Crowded stars grow in variance with their light, just as photons do, and can fool the
+        # estimator too. What the calmest blocks show is all that is certainly noise.
+        floor = fit_white(pixels, "gaussian")
+        if isinstance(floor.noise, Gaussian) and np.max(floor.noise.sigma) < sigma:
+            least = floor.noise.scaled(math.exp(-floor.error))  # Even those hold some detail.
+            return Estimate(least, found.error, [_DETAIL_EVERYWHERE])
     # Clipping takes noise away. The fit allows for that, and the estimator sees what is left.
     clipped = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
     if _misfit(pixels.masked_fill(clipped, math.nan), found.noise) >= _MISFIT:
         return _learnt(finding, Gaussian(sigma, uneven=1))
-    typical = found.noise.variance(pixels[..., ::4, ::4].double()).clamp(min=0).log().nanmean()
-    share = sigma / (typical / 2).exp().clamp(min=1e-300).item()
-    if share >= _TEXTURED or clipped.float().mean() > 0.01:
+    variances = found.noise.variance(avg_pool2d(pixels.double(), 8))
+    share = sigma / (variances[variances > 0].log().mean() / 2).exp().item()
+    if not share < _TEXTURED or clipped.float().mean() > 0.01:
         return found
     return _learnt(finding, found.noise.scaled(share))
 

@@ -139,3 +139,14 @@ def test_faint_stars_in_a_crowd_keep_their_height(rng):
     ground = ndimage.median_filter(clean, 9)
     faint = (clean == ndimage.maximum_filter(clean, 3)) & (abs(clean - ground - 6) < 3)
     assert (result - ground)[faint].sum() > 0.8 * (clean - ground)[faint].sum()
+
+
+@pytest.mark.filterwarnings("ignore:fine detail fills")
+@pytest.mark.parametrize(("width", "share"), [(0.55, 0.6), (0.7, 0.3)])
+def test_a_crowd_of_sharp_stars_is_not_taken_for_shot_noise(rng, width, share):
+    fluxes = 10 * rng.random((192, 192)) ** -0.9 * (rng.random((192, 192)) < share)
+    clean = ndimage.gaussian_filter(fluxes * np.linspace(0.4, 2.5, 192), width)
+    result = surenet.denoise(rng.normal(clean, 2))
+    ground = ndimage.median_filter(clean, 15)
+    faint = (clean == ndimage.maximum_filter(clean, 5)) & (abs(clean - ground - 40) < 20)
+    assert (result - ground)[faint].sum() > 0.8 * (clean - ground)[faint].sum()

@@ -7,10 +7,15 @@ import pi_heif
 
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import ImageFile
-from surenet.io.photo import cicp, photo
+from surenet.io.photo import cicp, container_boxes, photo
 
 
 def read(path: Path) -> ImageFile:
+    # The decoder would leave the missing tiles of a cut file blank. Makers add data of their own
+    # after the pixels' box, so the check ends there.
+    for kind, _ in container_boxes(path.read_bytes(), "HEIC"):
+        if kind == b"mdat":
+            break
     source = pi_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     check_declared((*source.size, 4), np.dtype(np.uint16), limit=MAX_WHOLE_BYTES)
     info = source.info

@@ -8,9 +8,9 @@ import numpy as np
 import PIL.Image
 
 from surenet.errors import InputError
-from surenet.io.failures import DAMAGED, MAX_WHOLE_BYTES, check_declared
+from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import ImageFile
-from surenet.io.photo import check_still, photo
+from surenet.io.photo import check_still, container_boxes, photo
 
 CODESTREAM = b"\xff\x0a"
 ORIENTATION = 274
@@ -64,16 +64,7 @@ class Header:
 
 
 def _boxes(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The kind and the content of each box of the container."""
-    at = 0
-    while at < len(data):
-        size, kind, start = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8], at + 8
-        if size == 1:
-            size, start = int.from_bytes(data[start : start + 8]), start + 8
-        end = at + size if size else len(data)
-        if not start <= end <= len(data):
-            raise InputError(f"truncated, or not JPEG XL: a box is longer than the file; {DAMAGED}")
-        body, at = data[start:end], end
+    for kind, body in container_boxes(data, "JPEG XL"):
         if kind == b"brob":  # Another box, compressed.
             kind, body = body[:4], bytes(imagecodecs.brotli_decode(body[4:]))
         yield kind, body

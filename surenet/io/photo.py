@@ -1,10 +1,12 @@
 """What the compressed formats of phones and the web share. They are read, and become PNG."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.io.failures import DAMAGED
 from surenet.io.image import Image, ImageFile
 
 EXIF_PREFIX = b"Exif\0\0"
@@ -15,6 +17,21 @@ USUAL_PRIMARIES, USUAL_CURVES = (1, 2), (1, 2, 6, 13)
 def check_still(frames: int) -> None:
     if frames > 1:
         raise InputError("an animation is not read; save its frames in a folder, for --sequence")
+
+
+def container_boxes(data: bytes, format: str) -> Iterator[tuple[bytes, bytes]]:
+    """The kind and the content of each outermost box of a HEIC or JPEG XL file."""
+    at = 0
+    while at < len(data):
+        size, kind, start = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8], at + 8
+        if size == 1:
+            size, start = int.from_bytes(data[start : start + 8]), start + 8
+        end = at + size if size else len(data)
+        if not start <= end <= len(data):
+            cause = f"truncated, or not {format}: a box is longer than the file"
+            raise InputError(f"{cause}; {DAMAGED}")
+        yield kind, data[start:end]
+        at = end
 
 
 def photo(

@@ -206,3 +206,15 @@ def test_a_cut_file_is_refused(tmp_path, noise, suffix):
         path.write_bytes(whole[: int(share * len(whole))])
         with pytest.raises(InputError, match=f"^{path}: .*again$"):
             io.read(path)
+
+
+def test_a_heic_that_has_lost_some_of_its_tiles_is_refused(tmp_path, noise):
+    path = tmp_path / "a.heic"
+    save_photo(path, noise((128, 128, 3), "uint8"), tile_size=64)
+    whole = path.read_bytes()
+    assert b"grid" in whole
+    path.write_bytes(whole + b"a maker's trailer")
+    assert io.read(path).images[0].data.shape == (128, 128, 3)
+    path.write_bytes(whole[: int(0.8 * len(whole))])
+    with pytest.raises(InputError, match="truncated"):
+        io.read(path)

@@ -106,7 +106,9 @@ def test_a_bare_zarr_array_keeps_its_layout(tmp_path, noise, rewrite, monkeypatc
     monkeypatch.setattr(zarr_format, "DIRECT_CHUNK_BYTES", direct_bytes)
     data = noise((3, 16, 20))
     layout = {"chunks": (1, 8, 8), "shards": (2, 16, 16), "dimension_names": ["t", "y", "x"]}
-    zarr.create_array(tmp_path / "a.zarr", data=data, attributes={"note": "ü"}, **layout)
+    layout |= {"shape": data.shape, "dtype": data.dtype, "attributes": {"note": "ü"}}
+    # With data=, some versions of zarr lose chunks of a shard.
+    zarr.create_array(tmp_path / "a.zarr", **layout)[...] = data
     assert io.read(tmp_path / "a.zarr").images[0].axes == "TYX"
     result = zarr.open_array(rewrite(tmp_path / "a.zarr"), mode="r")
     np.testing.assert_array_equal(result, data + 1)

@@ -129,7 +129,7 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:
     elif clipped > _MOST_CLIPPED and before > 0:
         reason = "too many pixels are clipped"
     elif before > 0 and not after > 0:
-        reason = "there are too few pixels to measure it on"
+        reason = "it is too small to measure on this many pixels"
     if reason:
         after = error = math.nan
         warnings.append(f"the remaining error cannot be estimated: {reason}")

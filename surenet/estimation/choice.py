@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -86,12 +85,7 @@ def _white(pixels: Tensor, finding: Finding) -> Estimate:
     """The physical fit, unless the estimator shows it to be wrong."""
     found, sigma = fit_white(pixels, "auto"), finding.profile.log().mean().exp().item()
     if found.error > _CROWDED and pixels.isfinite().sum() >= _ENOUGH * pixels.shape[1]:
-        # Crowded stars grow in variance with their light, just as photons do, and can fool the
-        # estimator too. What the calmest blocks show is all that is certainly noise.
-        floor = fit_white(pixels, "gaussian")
-        if isinstance(floor.noise, Gaussian) and np.max(floor.noise.sigma) < sigma:
-            least = floor.noise.scaled(math.exp(-floor.error))  # Even those hold some detail.
-            return Estimate(least, found.error, [_DETAIL_EVERYWHERE])
+        return Estimate(_least_noise(pixels, finding), found.error, [_DETAIL_EVERYWHERE])
     # Clipping takes noise away. The fit allows for that, and the estimator sees what is left.
     clipped = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
     if _misfit(pixels.masked_fill(clipped, math.nan), found.noise) >= _MISFIT:
@@ -101,6 +95,17 @@ def _white(pixels: Tensor, finding: Finding) -> Estimate:
     if not share < _TEXTURED or clipped.float().mean() > 0.01:
         return found
     return _learnt(finding, found.noise.scaled(share))
+
+
+def _least_noise(pixels: Tensor, finding: Finding) -> Noise:
+    """What is certainly noise: the calmest blocks' less its error, or the finest subband's.
+
+    Crowded stars grow in variance with their light, just as photons do. So neither a line of
+    variance against level nor the estimator's coarser subbands can be believed there.
+    """
+    floor, finest = fit_white(pixels, "gaussian"), finding.profile[:, 0, -1].mean().item()
+    sigma = floor.noise.variance(pixels[:1, :, :1, :1].double()).mean().sqrt().item()
+    return floor.noise.scaled(min(math.exp(-floor.error), finest / (sigma or 1)))
 
 
 def _spectrum(pixels: Tensor, finding: Finding) -> Correlated:

@@ -1,6 +1,7 @@
 """The kinds of noise, and pairs of exposures of random scenes under them."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -65,7 +66,7 @@ def grain(scene: Tensor, dice: Dice) -> Exposure:
     light = luminance(scene).clamp(0, 1)
     # Film is grainiest in the middle tones.
     level = (0.25 + 3 * light * (1 - light)) if dice.chance(0.5) else 1
-    finish = dice.choice([torch.clone, rounded, _saved(dice)])
+    finish: Callable[[Tensor], Tensor] = dice.choice([torch.clone, rounded, _saved(dice)])
 
     def expose(strength: float) -> Tensor:
         field = dice.normal(*scene.shape).lerp(dice.normal(*light.shape), shared)
@@ -83,7 +84,9 @@ def jpeg(scene: Tensor, dice: Dice) -> Exposure:
 
 
 def none(scene: Tensor, dice: Dice) -> Exposure:
-    picture = dice.choice([torch.clone, rounded, lambda x: as_jpeg(x, 95, "420")], [2, 3, 1])(scene)
+    as_saved = partial(as_jpeg, quality=95, subsampling="420")
+    store: Callable[[Tensor], Tensor] = dice.choice([torch.clone, rounded, as_saved], [2, 3, 1])
+    picture = store(scene)
     return lambda _: picture
 
 

@@ -64,18 +64,15 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
 
 
 def with_margin(found: Estimate) -> Estimate:
-    """An estimate as it is best denoised with: a learnt spectrum is raised by its expected error.
+    """An estimate as it is best denoised with: a photograph's is raised by its expected error.
 
     Under correlated noise, too low a level costs far more than too high a one. Only brightness is
     raised, since that is where a camera's smoothing hides noise from the estimator.
     """
     noise = found.noise
-    if not getattr(noise, "subbands", None):
+    if not getattr(noise, "subbands", None) or not (old := getattr(noise, "opponent", None)):
         return found
-    margin = min(math.exp(found.error / 2), _LARGEST_MARGIN)
-    if (old := getattr(noise, "opponent", None)) is None:
-        return replace(found, noise=noise.scaled(margin))
-    new = (margin * old[0], *old[1:])
+    new = (min(math.exp(found.error / 2), _LARGEST_MARGIN) * old[0], *old[1:])
     factor = math.hypot(*new) / math.hypot(*old)
     shares = tuple(x / factor for x in new)
     return replace(found, noise=replace(noise.scaled(factor), opponent=shares))  # type: ignore[call-arg]

@@ -14,9 +14,11 @@ from surenet.estimation.learnt import Finding, find_factors, find_profile
 from surenet.estimation.physical import Estimate, count_photons, fit_white
 from surenet.estimation.stripes import stripe_variances
 from surenet.invalid import without_filled
-from surenet.noise import Correlated, Gaussian, Noise, PerChannel
+from surenet.noise import Correlated, Gaussian, Noise, PerChannel, PoissonGaussian
 from surenet.noise.correlated import from_profile, with_correlation
+from surenet.noise.values import times
 from surenet.spikes import without_lone_pixels
+from surenet.transforms import to_opponent
 
 # Beyond this ``_misfit``, a physical model is given up. Where one is right, texture under weak
 # noise still reaches 0.12, and the fit is then far more exact than the estimator.
@@ -31,6 +33,7 @@ _DETAIL_EVERYWHERE = (
     "fine detail fills the image, as in a crowded star field, so only the noise of its calmest "
     "parts is removed; state the noise if you know it"
 )
+_FLAT = 0.8  # The least that a finest subband of white noise seems to have, beside coarser ones.
 _WHITE = 0.3  # In doubt the noise is taken as white, which removes the least.
 _SURE = 0.12  # The doubt that the estimator has on a plain image.
 _LARGEST_MARGIN = 1.15
@@ -60,6 +63,8 @@ def estimate(pixels: Tensor, kind: str = "auto") -> Estimate:
         return fit_white(pixels, kind)
     if finding.white > _WHITE or mosaic:
         return _white(pixels, finding)
+    if pixels.shape[1] == 3 and (found := _white_in_brightness(pixels, finding)):
+        return found
     return _learnt(finding, replace(_spectrum(pixels, finding), uneven=1))
 
 
@@ -87,11 +92,35 @@ def _white(pixels: Tensor, finding: Finding) -> Estimate:
     clipped = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
     if _misfit(pixels.masked_fill(clipped, math.nan), found.noise) >= _MISFIT:
         return _learnt(finding, Gaussian(sigma, uneven=1))
-    variances = found.noise.variance(avg_pool2d(pixels.double(), 8))
-    share = sigma / (variances[variances > 0].log().mean() / 2).exp().item()
+    share = sigma / _typical_deviation(pixels, found.noise)
     if not share < _TEXTURED or clipped.float().mean() > 0.01:
         return found
     return _learnt(finding, found.noise.scaled(share))
+
+
+def _white_in_brightness(pixels: Tensor, finding: Finding) -> Estimate | None:
+    """For RGB whose colour alone was smoothed, as by a fine JPEG; None for any other.
+
+    Brightness then gets a physical fit, which fine texture fools less than it does the estimator.
+    """
+    own, brightness = finding.profile[0], to_opponent(pixels)[:, :1]
+    if own[0].min() < _FLAT * own[1:3].mean():
+        return None
+    found = _white(brightness, finding._replace(profile=own[None]))
+    noise, typical = found.noise, _typical_deviation(brightness, found.noise)
+    if getattr(noise, "uneven", 0) or not typical > 0:
+        return None
+    if isinstance(noise, PoissonGaussian):  # Brightness is root three times a colour's level.
+        gain, offset = times(noise.gain, 3**0.5), times(noise.offset, 3**-0.5)
+        noise = PoissonGaussian(gain, offset, noise.read)
+    profile = torch.cat([torch.ones_like(own)[None], finding.profile[1:] / typical])
+    return replace(found, noise=with_correlation(noise, from_profile(profile)))
+
+
+def _typical_deviation(pixels: Tensor, noise: Noise) -> float:
+    """The geometric mean over the image, which is what the estimator gives."""
+    variances = noise.variance(avg_pool2d(pixels.double(), 8))
+    return (variances[variances > 0].log().mean() / 2).exp().item()
 
 
 def _least_noise(pixels: Tensor, finding: Finding) -> Noise:

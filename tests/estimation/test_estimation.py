@@ -150,3 +150,11 @@ def test_a_crowd_of_sharp_stars_is_not_taken_for_shot_noise(rng, width, share):
     ground = ndimage.median_filter(clean, 15)
     faint = (clean == ndimage.maximum_filter(clean, 5)) & (abs(clean - ground - 40) < 20)
     assert (result - ground)[faint].sum() > 0.8 * (clean - ground)[faint].sum()
+
+
+def test_a_jpegs_white_brightness_gets_a_physical_fit(rng):
+    clean = data.chelsea()[:256, 100:356].astype(float)
+    grey_noise = rng.normal(0, np.sqrt(2 * clean.mean(2, keepdims=True)))
+    noisy = clean + grey_noise + ndimage.gaussian_filter(rng.normal(0, 10, clean.shape), (1, 1, 0))
+    variance = surenet.estimate_noise(noisy, axes="YXS").variance(torch.full((1, 3, 1, 1), 100.0))
+    assert variance.mean().item() == pytest.approx(200 + 100 / (4 * np.pi), rel=0.15)

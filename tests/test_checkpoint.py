@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import surenet
-from surenet.checkpoint import SHIPPED, locate, locate
+from surenet.checkpoint import SHIPPED, locate
 
 STORED = Path(__file__).parent / "stored"
 

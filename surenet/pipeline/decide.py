@@ -88,7 +88,10 @@ def _with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
         group.found.warnings.append("the planes share their noise, so each is denoised alone")
         return plan
     if choice.are_unrelated(stacks, probes):
-        return plan
+        # Crowded blinks on an empty ground leave the frames nothing in common either.
+        if not choice.are_blinking(stacks, probes):
+            return plan
+        return replace(plan, stack_method=BLINKS, depth=min(METHODS[BLINKS].depth, planes.depth))
     names = [
         name
         for name, method in METHODS.items()

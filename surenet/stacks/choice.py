@@ -26,6 +26,7 @@ _LEAST_BLEND = 0.35
 # or less. The short methods do not reach that, and are not tried.
 _SETTLED = 0.85
 _COARSE = 8
+_SPOT = 5.0  # Deviations, in a mean of 2x2 pixels.
 _MEDIAN_SQUARE = 0.455  # Of a standard normal value.
 
 
@@ -172,6 +173,16 @@ def are_unrelated(stacks: list[Stack], probes: list[Tensor]) -> bool:
     # The median passes over sparse blinks. The noise's own share is 1, give or take.
     new = torch.cat(changes).median() / _MEDIAN_SQUARE - 1.2
     return not new <= torch.cat(shared).mean().clamp(min=0)
+
+
+def are_blinking(stacks: list[Stack], probes: list[Tensor]) -> bool:
+    """Whether planes differ by bright spots that come and go, and have no dark ones to match."""
+    rises = falls = 0
+    for stack, probe in zip(stacks, probes, strict=True):
+        spots = avg_pool2d(stack.pixels, 2) / avg_pool2d(probe, 2).square().mean().sqrt()
+        spots = spots - spots.median(0).values
+        rises, falls = rises + int((spots > _SPOT).sum()), falls + int((spots < -_SPOT).sum())
+    return rises > 10 * (falls + 1)
 
 
 def _in_both(stack: Stack) -> Tensor:

@@ -90,6 +90,19 @@ def test_a_blink_of_five_deviations_keeps_its_flux(scene, rng, frames, contrast)
     assert flux[0] > 0.9 * flux[1]
 
 
+def test_crowded_blinks_on_an_empty_ground_keep_their_flux(rng):
+    clean, apertures = np.zeros((12, 64, 64)), np.zeros((12, 64, 64), bool)
+    for frame, (row, column) in enumerate(rng.uniform(6, 58, (48, 2))):
+        radius = np.hypot(*np.ogrid[-row : 63.5 - row, -column : 63.5 - column])
+        width = 3 if frame < 24 else 1
+        clean[frame % 12] += 100 * np.exp(-(radius**2) / (2 * width**2))
+        apertures[frame % 12] |= (radius < 3) & (width == 1)
+    noisy = rng.normal(clean, 20)
+    result, name = denoised(noisy, sigma=20)
+    assert name == "blinks only"
+    assert result[apertures].sum() > 0.9 * noisy[apertures].sum()
+
+
 def test_flow_finds_a_known_motion(photo):
     first = ndimage.gaussian_filter(photo, 1)
     pair = [x[60:160, 80:180] / 10 for x in (first, ndimage.shift(first, (3.4, -5.7)))]

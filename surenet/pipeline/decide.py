@@ -21,8 +21,8 @@ from surenet.stacks import choice
 from surenet.stacks.methods import BLINKS, METHODS
 from surenet.stacks.stack import Stack
 
-STACK_BYTES = 2**28
-"""The pixels of one tile of a stack. About five such arrays are held at once."""
+STACK_BYTES = 2**27
+"""The pixels of one tile of a stack. Several such arrays are held at once."""
 _TYPICAL_TILE = 640**2  # A larger plane is cut in space, so it does not shorten the windows.
 _FEWEST_FRAMES, _LEAST_DEPTH = 32, 64  # For the long methods: in the movie, and in a window.
 # The methods are tried on a few windows of this side, with this many planes.

@@ -29,11 +29,15 @@ def _in_groups(stack: Stack, remove: Remover, variance: Tensor) -> Tensor:
     """The noise that is found in half-overlapping groups of planes, from all the runs at once."""
     noisy, variance = (x.unflatten(0, (stack.runs, -1)) for x in (stack.pixels, variance))
     depth = noisy.shape[1]
-    length = min(_GROUP, depth)
+    # The repeats may lie along either axis. Where planes are more alike than runs, it is this one.
+    repeats = (
+        stack.runs > 1 and noisy.diff(dim=1).square().mean() < noisy.diff(dim=0).square().mean()
+    )
+    length = min(2 * _GROUP if repeats else _GROUP, depth)
     basis = torch.kron(cosine_basis(stack.runs), cosine_basis(length)).float()
     taper = torch.sin(torch.pi * (torch.arange(length) + 0.5) / length).view(-1, 1, 1, 1)
     removed, weights = torch.zeros_like(noisy), torch.zeros(depth, 1, 1, 1)
-    for start in tiling.even_edges(depth - length, _GROUP // 2) if depth > length else [0]:
+    for start in tiling.even_edges(depth - length, length // 2) if depth > length else [0]:
         group = slice(start, start + length)
         mixed = torch.tensordot(basis, noisy[:, group].flatten(0, 1), 1)
         # Each transformed plane draws on all the planes, and so has their mean variance.

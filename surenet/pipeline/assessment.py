@@ -87,7 +87,9 @@ def assess(decision: Decision, seed: int) -> Risk:
     from_noise = doubt * (2 * covariance - variance)
     sure_error = math.hypot(math.sqrt(sure_scatter / count), from_noise, optimism / 2)
     network = plan.model.shrinker._pretrained
-    if network:  # It can only fall short of the best estimate, so its misfit has a sign.
+    # A network can only fall short of the best estimate, so its misfit has a sign. A stack method
+    # gives some noise back on purpose, and its slopes err the other way.
+    if network and plan.stack_method == "off":
         posterior *= 1 + _NETWORK_MISFIT / 2
     misfit = posterior * (_NETWORK_MISFIT if network else _FITTED_MISFIT)
     misfit = math.hypot(misfit, min(_LEAK * variance, posterior / 3))

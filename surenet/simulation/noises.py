@@ -66,7 +66,8 @@ def grain(scene: Tensor, dice: Dice) -> Exposure:
     light = luminance(scene).clamp(0, 1)
     # Film is grainiest in the middle tones.
     level = (0.25 + 3 * light * (1 - light)) if dice.chance(0.5) else 1
-    finish: Callable[[Tensor], Tensor] = dice.choice([torch.clone, rounded, _saved(dice)])
+    stores: list[Callable[[Tensor], Tensor]] = [torch.clone, rounded, _saved(dice)]
+    finish = dice.choice(stores)
 
     def expose(strength: float) -> Tensor:
         field = dice.normal(*scene.shape).lerp(dice.normal(*light.shape), shared)
@@ -85,8 +86,8 @@ def jpeg(scene: Tensor, dice: Dice) -> Exposure:
 
 def none(scene: Tensor, dice: Dice) -> Exposure:
     as_saved = partial(as_jpeg, quality=95, subsampling="420")
-    store: Callable[[Tensor], Tensor] = dice.choice([torch.clone, rounded, as_saved], [2, 3, 1])
-    picture = store(scene)
+    stores: list[Callable[[Tensor], Tensor]] = [torch.clone, rounded, as_saved]
+    picture = dice.choice(stores, [2, 3, 1])(scene)
     return lambda _: picture
 
 

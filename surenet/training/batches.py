@@ -1,5 +1,6 @@
 """Batches for the config's loss, drawn on demand. A batch depends on its generator alone."""
 
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -31,6 +32,7 @@ class Batches:
             most_missing=_MOST_MISSING,
             coarser=model._octaves != 0,
         )
+        self.always_binned = replace(self.sampler, binned=1.0)
 
     def draw(self, generator: torch.Generator, count: int) -> Patches:
         config, model = self.config, self.model
@@ -39,6 +41,11 @@ class Batches:
             if self.simulated
             else []
         )
+        # The weakest noise needs both binning and the least ``added``, which chance seldom brings
+        # together. A network that never meets it does harm to a nearly clean image.
+        for _ in range(min(round(config.weak * count), count - len(parts))):
+            crop = self.always_binned.crop(generator)
+            parts.append(with_target(crop, model, torch.tensor(min(config.added)), generator))
         count -= len(parts)
         crops = [self.sampler.crop(generator) for _ in range(count)]
         if config.loss == "sure":

@@ -66,6 +66,7 @@ class Config(_Strict):
     added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
     binned: Annotated[float, Field(ge=0, le=1)] = 0.0
+    weak: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     steps: Count = 2000
     batch: Count = 12
@@ -120,6 +121,10 @@ def read_config(
         raise InputError("config key 'estimator' learns from simulated noise, not from 'pairs'")
     if config.loss in ("sure", "split") and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
+    if config.loss == "sure" and config.weak:
+        raise InputError("config key 'weak' sets the added noise, and loss 'sure' adds none")
+    if config.weak + config.simulated > 1:
+        raise InputError("config keys 'weak' and 'simulated' are shares, and sum to more than 1")
     if config.loss == "sure" and config.simulated:
         raise InputError("config key 'simulated' gives targets, which loss 'sure' cannot use")
     if config.loss == "sure" and config.balance:

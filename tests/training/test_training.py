@@ -349,3 +349,16 @@ def test_a_bad_config_names_the_key(word, cause, tmp_path):
     settings = {"data": ROOT / "data/train", "output": tmp_path} | parse_overrides([word])
     with pytest.raises(InputError, match=cause):
         surenet.train(ROOT / "configs/quick.toml", **settings)
+
+
+def test_weak_patches_are_binned_and_get_the_least_added_noise():
+    pixels = torch.randn(1, 200, 200, generator=seeded(0)) + torch.arange(200.0)
+    config = read_config(TINY, {"output": "unused", "added": [2.0, 30.0], "weak": 0.25})
+    drawer = Batches([source(pixels)], surenet.Denoiser(make_shrinker("net")), config)
+    patches = drawer.draw(seeded(1), 16)
+    pixels, total = patches.frame.pixels, patches.weight
+    slopes = (pixels.diff(dim=2).mean((1, 2, 3)) + pixels.diff(dim=3).mean((1, 2, 3))).abs() * total
+    weak = torch.isclose(total, torch.tensor(5**0.5))
+    assert weak.sum() == 4
+    assert (slopes[weak] > 3.5).all()  # Binning by k multiplies the ramp's slope of 1 by k^2.
+    assert (slopes[~weak] < 2).all()

@@ -34,21 +34,35 @@ def in_blocks(
         end = max(1, grid.shape[axis] - method.overlap)
         parts[axis] = tiling.windows([*range(0, end, method.step), end], method.overlap)
 
-    def result(index: tuple[slice, ...]) -> Tensor:
-        """The result for ``grid[index]``. Each further entry of ``index`` is one level down."""
-        axis, block = len(index), grid[index]
-        if axis == grid.ndim:
-            own = noise.crop((numbers[index[:2]].flatten(), *index[2:]))  # type: ignore[arg-type]
-            return denoise(block.flatten(0, 1), own).reshape(block.shape)
-        if len(parts[axis]) == 1:
-            return result((*index, _ALL))
-        joined, done = torch.empty_like(block).movedim(axis, -1), 0
-        for window in parts[axis]:
-            part, shared = result((*index, window)).movedim(axis, -1), done - window.start
-            fade = torch.from_numpy(tiling.fade(shared)).to(part)
-            joined[..., window.start : done].lerp_(part[..., :shared], fade)
-            joined[..., done : window.stop] = part[..., shared:]
-            done = window.stop
-        return joined.movedim(-1, axis)
+    def one_block(index: tuple[slice, ...]) -> Tensor:
+        own = noise.crop((numbers[index[:2]].flatten(), *index[2:]))  # type: ignore[arg-type]
+        return denoise(grid[index].flatten(0, 1), own).reshape(grid[index].shape)
 
-    return result(()).flatten(0, 1)
+    return _joined(one_block, grid, parts, ()).flatten(0, 1)
+
+
+def _joined(
+    one_block: Callable[[tuple[slice, ...]], Tensor],
+    grid: Tensor,
+    parts: dict[int, list[slice]],
+    index: tuple[slice, ...],
+) -> Tensor:
+    """The result for ``grid[index]``. Each further entry of ``index`` is one level down.
+
+    As a nested function that calls itself, this would be a reference cycle, and would keep every
+    window of a movie in memory until the garbage collector came by.
+    """
+    axis = len(index)
+    if axis == grid.ndim:
+        return one_block(index)
+    if len(parts[axis]) == 1:
+        return _joined(one_block, grid, parts, (*index, _ALL))
+    joined, done = torch.empty_like(grid[index]).movedim(axis, -1), 0
+    for window in parts[axis]:
+        part = _joined(one_block, grid, parts, (*index, window)).movedim(axis, -1)
+        shared = done - window.start
+        fade = torch.from_numpy(tiling.fade(shared)).to(part)
+        joined[..., window.start : done].lerp_(part[..., :shared], fade)
+        joined[..., done : window.stop] = part[..., shared:]
+        done = window.stop
+    return joined.movedim(-1, axis)

@@ -70,6 +70,7 @@ class Windowed:
                 key = tuple(tile.inner[a].stop if a in ahead else s for a, s in enumerate(starts))
                 waiting.setdefault(key, {})[ahead] = self._end(result, ahead)
             yield tile, self._faded(tile, result, waiting.pop(tuple(starts), {}))
+            del result  # It would stay in memory beside the next window.
 
     def _window(self, tile: Tile, back: tuple[int, ...]) -> Tile:
         """The tile's own window, or the one before it along the axes ``back``."""

@@ -1,14 +1,19 @@
 """Windows in time and blocks in space leave no seam, however the tiles are computed."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import dask.array
 import numpy as np
 import pytest
+import torch
 
 import surenet
 from surenet import tiling
+from surenet.noise import Gaussian
 from surenet.stacks import windows
+from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
 
 
@@ -56,3 +61,16 @@ def test_windows_along_two_axes_fade_linearly_and_are_computed_once():
         np.testing.assert_array_equal(
             function(tile, data[tile.outer], None, {}), result[tile.inner]
         )
+
+
+def test_a_window_is_freed_without_the_garbage_collector():
+    pixels = torch.zeros(4, 1, 300, 20)
+    alive = weakref.ref(pixels)
+    gc.disable()
+    try:
+        result = in_blocks(lambda x, _: x + 1, pixels, Gaussian(1.0), METHODS["low-rank"], 4, 1)
+        del pixels
+        assert alive() is None
+    finally:
+        gc.enable()
+    assert (result == 1).all()

@@ -44,6 +44,10 @@ def with_events(stack: Stack, estimate: Tensor) -> Tensor:
         # What moves or grows is no blink, so the frame must leave the range of those around it by
         # more than that range.
         rise = own - own.clamp(2 * low - high, 2 * high - low)
+        # A blink that leaked into its neighbours made that range itself. So where a frame clears
+        # it, and has also lost light, its height comes to count from the bottom of the range.
+        leaked = rise.minimum(2 * local_mean(residual, 2)).relu_()
+        rise += leaked.mul_(3).minimum(2 * (high - low))
         # Nor is a frame that differs nearly everywhere. It shows another scene.
         rise *= (rise[..., ::4, ::4] != 0).float().mean((2, 3), keepdim=True) < 0.6
         height = rise.add_(residual).mul_(variance.rsqrt())

@@ -39,9 +39,9 @@ class Best(Denoiser):
         color: The network for RGB, where ``model`` is for grey.
     """
 
-    def __init__(self, model: Denoiser, color: Denoiser | None = None, share: float = 0.0) -> None:
+    def __init__(self, model: Denoiser, color: Denoiser | None = None) -> None:
         super().__init__(model.shrinker)
-        self.for_color, self.share = color, share
+        self.for_color, self.share = color, 0.0
         self.eval()
 
     @property

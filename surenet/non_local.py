@@ -25,6 +25,7 @@ _WINDOW = _LEADERS[-1] + 2 * _SEARCH + _PATCH
 _MEAN = 7  # The radius of the local mean that stays the pilot's.
 REACH = _WINDOW + _MEAN
 _BLOCKS_AT_ONCE = 8
+_HAND = 5  # It divides the 75x75 candidates of a window.
 # In noise deviations. Greater contrast is cut off, which keeps the equations within float32.
 _CONTRAST = 30.0
 _OUTSIDE = 1e12  # The distance of a candidate that is not wholly in the image.
@@ -85,8 +86,21 @@ def _nearest(windows: Tensor, outside: Tensor) -> tuple[Tensor, Tensor]:
     energies.masked_fill_(outside, _OUTSIDE)
     candidates = patches.permute(0, 3, 4, 1, 2).flatten(3).flatten(1, 2)
     distances = torch.baddbmm(energies[:, None], leaders, candidates, alpha=-2)
-    distances, members = distances.topk(_GROUP, largest=False)
+    distances, members = _least(distances, _GROUP)
     return distances + leaders.square().sum(2, keepdim=True), members
+
+
+def _least(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The ``count`` least along the last axis, and their places: ``topk``, in half its time.
+
+    The values are dealt into hands. The least ones all lie in the hands with the least minima.
+    """
+    hands = values.unflatten(-1, (_HAND, -1))
+    chosen = hands.amin(-2).topk(count, largest=False, sorted=False).indices
+    offsets = hands.shape[-1] * torch.arange(_HAND, device=values.device)
+    places = (chosen[..., None, :] + offsets[:, None]).flatten(-2)
+    least, order = values.gather(-1, places).topk(count, largest=False)
+    return least, places.gather(-1, order)
 
 
 def _rebuilt(
@@ -94,20 +108,23 @@ def _rebuilt(
 ) -> tuple[Tensor, Tensor]:
     """What is to be added to each group's nearest patches, and how far each result is trusted.
 
+    For the pilot's patches ``X``, their precisions ``P`` and ``G = X' P X + n I``, the weights for
+    a patch ``x`` are ``a X' P`` with ``a = x G^-1``. They need not be formed: on the noisy patches
+    ``X + R`` they give ``x + a (X' P R - n I)``, and they keep noise of ``a . (x - n a)``.
+
     Shapes: pilot and residual (..., member, pixel); variance and distances (..., member).
     """
     size = pilot.shape[-1]
     x = (pilot - pilot[..., :1, :].mean(-1, keepdim=True)).clamp(-_CONTRAST, _CONTRAST)
-    variance = variance.clamp(min=0.05)
-    weighted = x * (_membership(distances, _GROUP) / variance)[..., None]
-    # The system is solved for the pixels of a patch, which are fewer than the members.
-    gram = weighted.mT @ x + size * torch.eye(size).to(x)
+    weighted = x * (_membership(distances, _GROUP) / variance.clamp(min=0.05))[..., None]
+    gram, change = weighted.mT @ x, weighted.mT @ residual
+    gram.diagonal(0, -2, -1).add_(size)
+    change.diagonal(0, -2, -1).sub_(size)
     wanted = x[..., :_REBUILT, :]
-    factor = torch.linalg.cholesky_ex(gram)[0]
-    t = torch.cholesky_solve(wanted.mT, factor).mT @ weighted.mT
-    kept_noise = (t.square() @ variance[..., None])[..., 0]
+    a = wanted @ torch.cholesky_inverse(torch.linalg.cholesky_ex(gram)[0])
+    kept_noise = torch.linalg.vecdot(a, wanted.sub(a, alpha=size)).clamp(min=0)
     trust = _membership(distances, _REBUILT + 1)[..., :_REBUILT] / (kept_noise + 0.02) ** 2
-    return t @ (x + residual) - wanted, trust
+    return a @ change, trust
 
 
 def _membership(distances: Tensor, count: int) -> Tensor:

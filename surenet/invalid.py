@@ -24,10 +24,11 @@ def fill_values(pixels: Tensor) -> Tensor | None:
 
     Size alone does not tell, since an image may have any scale.
     """
+    least = 0.99 * _POWERS[0].item()
+    if not pixels.numel() or (-least < pixels.amin() and pixels.amax() < least):
+        return None  # Much quicker than looking at each.
     size = pixels.detach().abs()
-    huge = size >= 0.99 * _POWERS[0].item()
-    if not huge.any():
-        return None
+    huge = size >= least
     values = size[huge].cpu().double()
     found = torch.isin(values, torch.cat([_POWERS, _POWERS.float().double()]))
     for mark in _MARKS:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from surenet.invalid import bridged
 from surenet.transforms.borders import mirror
@@ -43,21 +44,23 @@ def without_lone_pixels(pixels: Tensor, deviation: Tensor) -> Tensor:
     """
     if min(pixels.shape[2:]) < 3:
         return pixels
-    # Reflecting without repeating the border keeps a pixel from being its own neighbour.
-    wide = torch.nn.functional.pad(pixels, (1, 1, 1, 1), "reflect")
-    with torch.no_grad():  # A quick test leaves few pixels for the exact one.
-        down = (pixels - wide[..., :-2, :-2]).abs_()
-        up = (pixels - wide[..., :-2, 2:]).abs_()
-        height = torch.maximum(down, up, out=down).div_(deviation)
-        if not height.nan_to_num_(0).max() > _LONE[0] / 2 + 2:
-            return pixels
-        places = (height > _LONE[0] / 2 + 2).nonzero(as_tuple=True)
-    steps = torch.tensor([(r, c) for r in range(3) for c in range(3) if (r, c) != (1, 1)])
+    with torch.no_grad():
+        places = _beside_steps(pixels, 0.75 * _LONE[0] * deviation)
+    if not len(places[0]):
+        return pixels
+    steps = torch.tensor([(r, c) for r in (-1, 0, 1) for c in (-1, 0, 1) if r or c]).to(places[0])
     plane, channel, row, column = (index[:, None] for index in places)
-    around = wide[plane, channel, row + steps[:, 0].to(row), column + steps[:, 1].to(row)]
+    # Reflecting without repeating the border keeps a pixel from being its own neighbour.
+    row, column = (
+        size - 1 - (size - 1 - (index + step).abs()).abs()
+        for index, step, size in zip((row, column), steps.T, pixels.shape[2:], strict=True)
+    )
+    around = pixels[plane, channel, row, column]
     middle, own = around.median(1).values, pixels[places]
     unit = deviation.expand_as(pixels)[places]
     excess = (own - middle).abs()
+    if not (excess > _LONE[0] * unit).any():
+        return pixels
     # The second largest departure among the neighbours. Noise alone makes it about 1.5.
     rest = (around - middle[:, None]).abs().topk(2).values[:, 1]
     height = excess / torch.maximum(unit, rest / 2)
@@ -65,3 +68,19 @@ def without_lone_pixels(pixels: Tensor, deviation: Tensor) -> Tensor:
     if not share.any():
         return pixels
     return pixels.index_put(places, torch.where(share < 1, own + share * (middle - own), middle))
+
+
+def _beside_steps(pixels: Tensor, least: Tensor) -> tuple[Tensor, ...]:
+    """The places of pixels that differ from their left or right neighbour by more than ``least``.
+
+    This quick test leaves few pixels for the exact one. It misses no lone pixel, since one of
+    those two neighbours is at least three quarters of its height away.
+    """
+    steps = pixels.diff().abs_()
+    lowest = least.amin(-1) if least.ndim else least
+    # A row with NaN has no largest step, and is looked at too.
+    rows = (~(steps.amax(-1) <= lowest)).nonzero(as_tuple=True)
+    steps = pad(steps[rows].nan_to_num_(0, torch.inf), (1, 1))
+    far = torch.maximum(steps[:, 1:], steps[:, :-1]) > least.expand_as(pixels)[rows]
+    number, column = far.nonzero(as_tuple=True)
+    return (*(index[number] for index in rows), column)

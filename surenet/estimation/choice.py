@@ -103,9 +103,10 @@ def _white_in_brightness(pixels: Tensor, finding: Finding) -> Estimate | None:
 
     Brightness then gets a physical fit, which fine texture fools less than it does the estimator.
     """
-    own, brightness = finding.profile[0], to_opponent(pixels)[:, :1]
+    own = finding.profile[0]
     if own[0].min() < _FLAT * own[1:3].mean():
         return None
+    brightness = to_opponent(pixels)[:, :1]
     found = _white(brightness, finding._replace(profile=own[None]))
     noise, typical = found.noise, _typical_deviation(brightness, found.noise)
     if getattr(noise, "uneven", 0) or not typical > 0:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from surenet.devices import constant
 from surenet.estimation.blocks import OFF_AXIS, ORDER, SIDE, quantile
 from surenet.estimation.physical import Estimate
 from surenet.noise import Noise
@@ -26,12 +27,7 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
         return Estimate(noise, 0.0)
     profile = noise.profile(Decimated("haar", 1), pixels.shape[1], False)
     least, most = _ALLOWED if profile is None else _ALLOWED_IF_CORRELATED
-    basis = torch.kron(cosine_basis(SIDE), cosine_basis(SIDE))[OFF_AXIS & (ORDER >= 8)].double()
-    if profile is not None:
-        # Such noise may have nothing at the highest frequencies, as after JPEG. So it is measured
-        # in the very subband that the profile describes.
-        haar = torch.kron(torch.eye(SIDE // 2), torch.tensor([[1.0, -1.0]]))
-        basis = torch.kron(haar, haar).double() / 2
+    basis = _finest_detail(white=profile is None)
     variances = noise.variance(pixels.double())  # Squares may leave the range of float32.
     parts = zip(_blocks(pixels), _blocks(variances).mean(2), strict=True)
     for channel, (blocks, variance) in enumerate(parts):
@@ -50,6 +46,17 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
             cause = f"the finest detail has {ratio:.2g} times its deviation"
             return _misfit(noise, f"{cause}; leave it out to have it estimated")
     return Estimate(noise, 0.0)
+
+
+@constant
+def _finest_detail(white: bool) -> Tensor:
+    """The patterns that measure the noise in a block, (pattern, pixel)."""
+    if white:
+        return torch.kron(cosine_basis(SIDE), cosine_basis(SIDE))[OFF_AXIS & (ORDER >= 8)].double()
+    # Such noise may have nothing at the highest frequencies, as after JPEG. So it is measured in
+    # the very subband that the profile describes.
+    haar = torch.kron(torch.eye(SIDE // 2), torch.tensor([[1.0, -1.0]]))
+    return torch.kron(haar, haar).double() / 2
 
 
 def _blocks(pixels: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from surenet.transforms.borders import local_mean
 # Inputs saturate here, in noise deviations at the finest level. A star a million times the noise
 # then looks like any bright point, and what is taken from it stays the size of the noise.
 _CEILING = 16.0
-_STRIP = 2**20  # Features that a block works on at a time, outside training.
+_STRIP = 2**19  # Features that a block works on at a time, outside training.
 _SUMMARY = 16  # Features that describe the noise spectrum.
 _ONE_LEVEL = Decimated("haar", 1)
 

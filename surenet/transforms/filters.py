@@ -57,15 +57,18 @@ def _banded(bank: tuple[Taps, Taps], rows: int) -> Tensor:
     return matrix
 
 
-def _blockwise(x: Tensor, axis: int, matrix: Tensor, hop: int) -> Tensor:
-    """Apply ``matrix`` (outputs, window) to windows ``hop`` apart, and join the outputs."""
-    matrix = matrix.to(x.dtype).to(x.device)
-    windows = x.unfold(axis, matrix.shape[1], hop)
+def _blockwise(x: Tensor, axis: int, matrices: Tensor, hop: int) -> list[Tensor]:
+    """For each of ``matrices`` (outputs, window), its joined outputs for windows ``hop`` apart."""
+    matrices = matrices.to(x.dtype).to(x.device)
+    windows = x.unfold(axis, matrices.shape[2], hop)
     if axis == -1:
-        return (windows.contiguous() @ matrix.T).flatten(-2)
-    windows = windows.movedim(-1, axis)
-    out = matrix @ windows.flatten(axis + 1)
-    return out.view(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+        windows = windows.contiguous()
+        return [(windows @ matrix).flatten(-2) for matrix in matrices.mT]
+    windows = windows.movedim(-1, axis).flatten(axis + 1)
+    # With more than one item, each product would make this copy for itself.
+    windows = windows.reshape(-1, *windows.shape[-2:])
+    shape = (*x.shape[:axis], -1, *x.shape[axis + 1 :])
+    return [matrix.expand(len(windows), -1, -1).bmm(windows).view(shape) for matrix in matrices]
 
 
 def _every_other(x: Tensor, axis: int) -> tuple[Tensor, ...]:
@@ -81,7 +84,7 @@ def split(x: Tensor, bank: tuple[Taps, Taps], axis: int) -> tuple[Tensor, Tensor
         return (even + odd).mul_(bank[0][0]), (even - odd).mul_(bank[1][0])
     padded = count + -count % _BLOCK
     wide = mirror(x, axis, length - 2, 2 * padded - x.shape[axis])
-    low, high = (_blockwise(wide, axis, half, 2 * _BLOCK) for half in _banded(bank, _BLOCK))
+    low, high = _blockwise(wide, axis, _banded(bank, _BLOCK), 2 * _BLOCK)
     return low.narrow(axis, 0, count), high.narrow(axis, 0, count)
 
 
@@ -95,7 +98,7 @@ def merge(low: Tensor, high: Tensor, bank: tuple[Taps, Taps], axis: int, size: i
     matrices = _banded(bank, rows)[:, :, length - 2 : length - 2 + 2 * _BLOCK].mT
     spare = -(-size // (2 * _BLOCK)) * _BLOCK + length // 2 - 1 - low.shape[axis]
     smooth, detail = (
-        _blockwise(mirror(band, axis, 0, spare), axis, matrix, _BLOCK)
-        for band, matrix in zip((low, high), matrices, strict=True)
+        _blockwise(mirror(band, axis, 0, spare), axis, matrix, _BLOCK)[0]
+        for band, matrix in zip((low, high), matrices.split(1), strict=True)
     )
     return smooth.add_(detail).narrow(axis, 0, size)

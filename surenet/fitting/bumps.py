@@ -4,11 +4,13 @@ What the bumps remove is linear in their weights, ``r = sum_k a_k p_k``, so SURE
 ``|r|^2 - 2 div r``, and its minimum solves ``<p_j, p_k> a = div p_j``. Both sides add over images.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from surenet import tiling
 from surenet.denoiser import Denoiser, components, subbands_of
 from surenet.fitting.subbands import coefficients
 from surenet.frame import Frame
@@ -22,6 +24,7 @@ from surenet.transforms import Stationary
 # The image domain needs more, since its bumps overlap and its divergence comes from a probe.
 _SUBBAND_RIDGE, _IMAGE_RIDGE = 20.0, 120.0
 _BINS = 360
+_PART_SIDE = 264
 
 
 def fit_bumps(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator) -> None:
@@ -29,7 +32,11 @@ def fit_bumps(model: Denoiser, frames: Sequence[Frame], generator: torch.Generat
     bump = model.shrinker
     assert isinstance(bump, Bump)
     if isinstance(model.transform, Stationary):
-        equations = [_in_the_image(model, bump, frame, generator) for frame in frames]
+        parts = [part for frame in frames for part in _parts(frame)]
+        # One array serves all parts: fetching its pages anew would take a fifth of the time.
+        pixels = max(part.pixels.numel() for part in parts) // bump.channels
+        room = torch.empty(bump.weights[:, 0].numel() * pixels)
+        equations = [_in_the_image(model, bump, part, room, generator) for part in parts]
         gram, divergence = (torch.stack(side).sum(0) for side in zip(*equations, strict=True))
         weights = bump.weights.data.transpose(0, 1)
         weights.copy_(
@@ -39,6 +46,26 @@ def fit_bumps(model: Denoiser, frames: Sequence[Frame], generator: torch.Generat
         gram, divergence = _in_each_subband(model, bump, frames)
         weights = bump.weights.data[:, :, :, 0]
         weights.copy_(_solve(gram, divergence, weights, _SUBBAND_RIDGE).clamp(0, 1))
+
+
+def _parts(frame: Frame) -> list[Frame]:
+    """Pieces of a frame whose bumps, as images, stay in the cache."""
+    _, channels, *space = frame.pixels.shape
+    sides = [min(size, _PART_SIDE if len(space) > 1 else _PART_SIDE**2) for size in space]
+    most = [max(1, _PART_SIDE**2 // math.prod(sides)), channels, *sides]
+    edges = map(tiling.even_edges, frame.pixels.shape, most)
+    return [frame.crop(tile.inner) for tile in tiling.tiles(list(map(tiling.cuts, edges)))]
+
+
+def _gram(rows: Tensor) -> Tensor:
+    """``rows @ rows.T``. It is symmetric, so a third of the products are spared."""
+    gram, third = torch.zeros(len(rows), len(rows), dtype=torch.float64), -(-len(rows) // 3)
+    for columns in rows.split(8192, 1):  # Longer sums would lose too much in float32.
+        for first in range(0, len(rows), third):
+            gram[first : first + third, first:] += (
+                columns[first : first + third] @ columns[first:].T
+            )
+    return gram.triu() + gram.triu(1).T
 
 
 def _solve(gram: Tensor, divergence: Tensor, start: Tensor, ridge: float) -> Tensor:
@@ -60,12 +87,13 @@ def _in_each_subband(model: Denoiser, bump: Bump, frames: Sequence[Frame]) -> tu
 
 
 def _in_the_image(
-    model: Denoiser, bump: Bump, frame: Frame, generator: torch.Generator
+    model: Denoiser, bump: Bump, frame: Frame, room: Tensor, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Each channel's equations, with every bump of every subband synthesised to an image.
 
     Subbands of a redundant transform overlap, so their separate optima are not the joint one. The
     divergence comes from a probe, which also follows the context and the mirrored borders.
+    ``room`` is memory for one channel's images.
     """
     transform, pixels = model.transform, frame.pixels
     assert isinstance(transform, Stationary)
@@ -84,7 +112,7 @@ def _in_the_image(
     grams, divergence = [], torch.zeros(shape, dtype=torch.float64)
     here, there = bump.positions(bands.details), bump.positions(moved.details)
     for channel in range(channels):
-        basis = torch.empty(*shape[1:], *valid[:, 0].shape)
+        basis = room[: math.prod(shape[1:]) * valid.numel()].view(*shape[1:], *valid[:, 0].shape)
         for level, orientation in ((a, b) for a in range(levels) for b in range(orientations)):
             pick = (slice(None), channel, orientation)
             unit = 1 if bands.units is None else bands.units[level].expand_as(adjoint[level])[pick]
@@ -102,7 +130,7 @@ def _in_the_image(
                         first.mul_(value), level, orientation
                     )
         rows = (basis if frame.valid is None else basis.mul_(valid[:, 0])).flatten(0, 3).flatten(1)
-        grams.append(torch.stack([(c @ c.T).double() for c in rows.split(8192, 1)]).sum(0))
+        grams.append(_gram(rows))
     # Each window is the difference of two of their running sums.
     difference = torch.eye(count).diff(dim=0, prepend=torch.zeros(1, count)).double()
     difference = torch.block_diag(*[difference] * (levels * orientations * arguments))

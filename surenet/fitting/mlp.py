@@ -11,7 +11,9 @@ from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches, Sampler, collate
 from surenet.frame import Frame
 
-_STEPS, _RATE, _SIDE = 52, 0.06, 128
+_STEPS, _RATE, _SIDE = 38, 0.09, 128
+# Adam's usual 0.9 would remember a quarter of so short a fit, and overshoot.
+_MOMENTUM = 0.6
 
 
 def fit_mlp(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator) -> None:
@@ -23,5 +25,6 @@ def fit_mlp(model: Denoiser, frames: Sequence[Frame], generator: torch.Generator
         return collate([sampler.crop(generator)], model, generator)
 
     rate = _RATE * evidence**0.25
-    for _ in descend(PatchRisk(model), Optimizer(model), draw, steps=steps, rate=rate):
+    optimizer = Optimizer(model, adam_momentum=_MOMENTUM)
+    for _ in descend(PatchRisk(model), optimizer, draw, steps=steps, rate=rate):
         pass

@@ -16,7 +16,9 @@ class Optimizer:
     together, and the iteration runs on their small Gram matrices, which is several times cheaper.
     """
 
-    def __init__(self, model: nn.Module, weight_decay: float = 0.0) -> None:
+    def __init__(
+        self, model: nn.Module, weight_decay: float = 0.0, adam_momentum: float = 0.9
+    ) -> None:
         self.weight_decay = weight_decay
         self.groups: dict[str, list[Tensor]] = defaultdict(list)
         others = []
@@ -31,7 +33,7 @@ class Optimizer:
             name: torch.stack([torch.zeros_like(_rows(weight)) for weight in group])
             for name, group in self.groups.items()
         }
-        self.adam = torch.optim.Adam([{"params": others}], betas=(0.9, 0.99), fused=True)
+        self.adam = torch.optim.Adam([{"params": others}], betas=(adam_momentum, 0.99), fused=True)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:

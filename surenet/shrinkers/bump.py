@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from surenet.errors import InputError
-from surenet.scalar.bump_basis import bump_windows, summed_windows
+from surenet.scalar.bump_basis import bump_windows, eased, summed_windows
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.shrinkers.context import context_reach, local_energy, parent_energy
 from surenet.transforms import Transform
@@ -67,20 +67,25 @@ class Bump(Shrinker):
         return c.abs().add_(1).log().mul_((self.count - 1) / math.log1p(LARGEST_VALUE))
 
     def positions(self, details: list[Tensor]) -> list[list[Tensor]]:
-        """For each level, each argument's position among the bumps, shaped like the details."""
-        positions = [[self.value_position(c)] for c in details]
-        if self.context:
-            least, most = _ENERGIES
-            scale = (self.count - 1) / math.log(most / least)
-            energies = [local_energy(c, self.transform, level) for level, c in enumerate(details)]
-            own = [(energy / least).clamp_(min=1).log().mul_(scale) for energy in energies]
-            for level, arguments in enumerate(positions):
-                if level + 1 < len(own):  # A parent's position is the one that it has itself.
-                    parent = parent_energy(own, self.transform, level)
-                else:
-                    siblings = parent_energy(energies, self.transform, level)[:, :, :1]
-                    parent = (siblings / least).clamp(min=1).log().mul(scale).expand_as(own[level])
-                arguments += [own[level], parent]
+        """For each level, each argument's ``eased`` position, shaped like the details."""
+        positions = [[eased(self.value_position(c), self.count)] for c in details]
+        if not self.context:
+            return positions
+        least, most = _ENERGIES
+
+        def place(energy: Tensor) -> Tensor:
+            logs = (energy / least).clamp_(min=1).log()
+            return eased(logs.mul_((self.count - 1) / math.log(most / least)), self.count)
+
+        energies = [local_energy(c, self.transform, level) for level, c in enumerate(details)]
+        own = list(map(place, energies))
+        for level, arguments in enumerate(positions):
+            if level + 1 < len(own):  # A parent's position is the one that it has itself.
+                parent = parent_energy(own, self.transform, level)
+            else:
+                siblings = parent_energy(energies, self.transform, level)[:, :, :1]
+                parent = place(siblings).expand_as(own[level])
+            arguments += [own[level], parent]
         return positions
 
     @staticmethod
@@ -92,7 +97,9 @@ class Bump(Shrinker):
         details = []
         weights = nn.functional.pad(self.weights, (0, 1))
         if self.pointwise and not torch.is_grad_enabled():
-            return replace(bands, details=list(map(self._looked_up, bands.details, weights)))
+            points = torch.arange(_ENTRIES + 1).to(weights) * (LARGEST_VALUE / _ENTRIES)
+            tables = weights[..., 0, :] @ bump_windows(self.value_position(points), self.count).T
+            return replace(bands, details=list(map(self._looked_up, bands.details, tables)))
         for c, arguments, level in zip(
             bands.details, self.positions(bands.details), weights, strict=True
         ):
@@ -104,10 +111,8 @@ class Bump(Shrinker):
             details.append(c.addcmul(self.bounded(c), share, value=-1))
         return replace(bands, details=details)
 
-    def _looked_up(self, c: Tensor, weights: Tensor) -> Tensor:
+    def _looked_up(self, c: Tensor, table: Tensor) -> Tensor:
         """One level without context, from a table of the removed share: twice as quick."""
-        points = torch.linspace(0, LARGEST_VALUE, _ENTRIES + 1, dtype=c.dtype, device=c.device)
-        table = weights[:, :, 0] @ bump_windows(self.value_position(points), self.count).T
         slopes = table.diff(append=table[..., -1:])
         bounded = self.bounded(c).flatten(3)
         position = bounded.abs().mul_(_ENTRIES / LARGEST_VALUE).nan_to_num_()

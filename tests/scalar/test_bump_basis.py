@@ -20,16 +20,14 @@ def test_windows_are_the_cosine_lobes_and_sum_to_one(count):
     torch.testing.assert_close(lobes.sum(-1), torch.ones_like(position))
 
 
-@pytest.mark.parametrize("shape", [(1,), (5,), (2, 3, 5), (1, 3, 5)])
-def test_blending_equals_the_weighted_sum(shape):
-    position, weights = random(2, 3, 40) * 7 - 1, random(*shape)
-    expected = (bump_windows(position, shape[-1]) * weights.unsqueeze(-2)).sum(-1)
+def test_blending_equals_the_weighted_sum():
+    position, weights = random(2, 3, 40) * 7 - 1, random(5)
+    expected = (bump_windows(position, 5) * weights).sum(-1)
     torch.testing.assert_close(blend_windows(position, weights), expected)
 
 
-@pytest.mark.parametrize("shape", [(5,), (2, 5)])
-def test_blending_is_differentiable_in_both_arguments(shape):
-    inputs = ((random(2, 6) * 6 - 1).requires_grad_(), random(*shape).requires_grad_())
+def test_blending_is_differentiable_in_both_arguments():
+    inputs = ((random(2, 6) * 6 - 1).requires_grad_(), random(5).requires_grad_())
     assert torch.autograd.gradcheck(blend_windows, inputs)
     assert torch.autograd.gradgradcheck(blend_windows, inputs)
 

@@ -8,6 +8,7 @@ detail is too strong to be chance, which keeps a star on an empty sky sharp.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,13 +18,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from surenet.frame import Frame
+from surenet.frame import Frame, concatenated
 from surenet.noise.deviation import PILOT_REACH, Deviation, pilot
 from surenet.transforms import Decimated
 from surenet.transforms.borders import local_mean
 
 Remover = Callable[[Frame], Tensor]
 """Gives the noise that it finds in a frame's pixels."""
+Scale = tuple[Tensor, Tensor]
+"""The noise in a frame, and the local energy of the detail that its own scale shows."""
 
 _MOST_OCTAVES = 5
 # A tile's overlap doubles with each octave, so planes that do not fit in memory whole get fewer.
@@ -109,7 +112,7 @@ def across_scales(remove: Remover, frame: Frame, octaves: float | None) -> Tenso
             alike = [index for index, other in enumerate(own) if other == value]
             removed[alike] = across_scales(remove, frame.moved(itemgetter(alike)), value)
         return removed
-    removed = _pyramid(remove, frame, octaves)[0]
+    removed = _pyramid(remove, [frame], octaves)[0][0]
     if not octaves:
         return removed
     # Borders and dropped detail shift the mean a little. Taking out a very wide local mean of
@@ -125,14 +128,33 @@ def _wide(octaves: float) -> list[int]:
     return [3**power for power in range(math.ceil(math.log(32 * 2**octaves, 3)))]
 
 
-def _pyramid(remove: Remover, frame: Frame, octaves: float) -> tuple[Tensor, Tensor]:
-    """The noise in a frame, and the local energy of the detail that its own scale shows."""
-    removed = remove(frame)
-    if octaves <= 0 or min(removed.shape[2:]) < 4:
-        return removed, torch.zeros_like(removed[:, :1])
-    # The mean over both grids hides the blocks of either.
+def _pyramid(remove: Remover, frames: list[Frame], octaves: float) -> list[Scale]:
+    """Each frame's result. Every frame is binned on both grids, whose mean hides their blocks.
+
+    The frames thus double with each octave, and soon cost more in calls than in pixels. So those
+    of one size go through together.
+    """
+    by_size = defaultdict(list)
+    for index, frame in enumerate(frames):
+        by_size[frame.pixels.shape[2:]].append(index)
+    batches = [concatenated([frames[index] for index in alike]) for alike in by_size.values()]
+    binnable = octaves > 0 and min(min(size) for size in by_size) >= 4
+    coarser = [binned(batch, shift) for batch in batches for shift in (0, 1) if binnable]
+    below, scales = iter(_pyramid(remove, coarser, octaves - 1) if binnable else []), {}
+    for batch, alike in zip(batches, by_size.values(), strict=True):
+        removed = remove(batch)
+        if binnable:
+            scale = _with_coarser(batch, removed, [next(below), next(below)], octaves)
+        else:
+            scale = removed, torch.zeros_like(removed[:, :1])
+        counts = [len(frames[index].pixels) for index in alike]
+        scales |= zip(alike, zip(*(x.split(counts) for x in scale), strict=True), strict=True)
+    return [scales[index] for index in range(len(frames))]
+
+
+def _with_coarser(frame: Frame, removed: Tensor, below: list[Scale], octaves: float) -> Scale:
+    """A frame's result, from what was ``removed`` at its own scale and on the grids ``below``."""
     up = partial(_up, size=removed.shape[2:])
-    below = [_pyramid(remove, binned(frame, shift), octaves - 1) for shift in (0, 1)]
     coarse = (up(below[0][0], 0) + up(below[1][0], 1)) / 4
 
     def blurred(x: Tensor) -> Tensor:

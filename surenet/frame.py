@@ -1,7 +1,7 @@
 """Noisy pixels, made ready: the one value that denoising, fitting and training all work on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -72,6 +72,19 @@ class Frame:
         if variance is None:
             return self.pixels.new_ones(())
         return (variance + 2 * self.deviation.photon**2).sqrt()
+
+
+def concatenated(frames: Sequence[Frame]) -> Frame:
+    """The planes of frames that differ only in their pixels, variances and gaps, as one frame."""
+    first = frames[0]
+    if len(frames) == 1:
+        return first
+    pixels, variance, valid = (
+        None if parts[0] is None else torch.cat(parts)
+        for parts in zip(*((f.pixels, f.deviation.variance, f.valid) for f in frames), strict=True)
+    )
+    assert pixels is not None
+    return Frame(pixels, replace(first.deviation, variance=variance), valid, first.rgb)
 
 
 def prepare(

@@ -18,6 +18,7 @@ from surenet.devices import own_defaults
 from surenet.errors import InputError, SurenetWarning
 from surenet.noise import Poisson
 from surenet.pipeline import cluster
+from surenet.pipeline.assessment import report_of
 from surenet.pipeline.error_map import error_run
 from surenet.pipeline.options import PATTERNS, Options
 from surenet.pipeline.planes import Planes
@@ -141,7 +142,7 @@ def process(
         # In FITS, colour is only a guess.
         if axes and ("S" not in (image.axes or "") or file.format == "FITS"):
             image.axes = run.planes.axes.letters
-    reports = [run.report() for run in runs]
+    reports = [report_of(run) for run in runs]
     notes, dtype = list(file.warnings), outputs.dtype
     if dtype is None and any(map(_rounding_matters, runs, reports)):
         if _takes_floats(outputs.target, file):

@@ -193,13 +193,16 @@ class TileFunction:
     def __call__(self, tile: Tile, data: Any, mask: Any, maps: dict[str, Any]) -> np.ndarray:
         """The result for ``tile.inner``, from the arrays cut to ``tile.outer``."""
         block, window = Planes(np.asarray(data), self.axes, mask, maps), Window(0)
-        result = np.array(block.data[tile.kept], block.dtype)  # Alpha and gaps stay as they are.
         channel = 0 if self.axes.channels is None else tile.inner[self.axes.channels].start
-        for plan in self.plans[channel]:
-            if plan.model is None:
-                continue
-            part = replace(block, samples=plan.samples, mosaic=plan.mosaic)
-            estimate = plan.apply(*part.load(window, plan.noise))
+        plans = [plan for plan in self.plans[channel] if plan.model is not None]
+        parts = [replace(block, samples=plan.samples, mosaic=plan.mosaic) for plan in plans]
+        estimates = [
+            plan.apply(*part.load(window, plan.noise))
+            for plan, part in zip(plans, parts, strict=True)
+        ]
+        # Made only now, past the peak of memory. Alpha and gaps stay as they are.
+        result = np.array(block.data[tile.kept], block.dtype)
+        for part, estimate in zip(parts, estimates, strict=True):
             values, target = part.scatter(estimate)[tile.kept], result[part.index(window)]
             np.copyto(target, values, where=~np.isnan(values) if estimate.sum().isnan() else True)
         return result

@@ -13,7 +13,6 @@ The report gives their mean, weighted by how uncertain each is.
 
 import math
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -28,13 +27,11 @@ from surenet.pipeline.decide import Decision
 from surenet.pipeline.error_map import despiked, least_squares
 from surenet.pipeline.groups import Group
 from surenet.pipeline.provenance import noise_of, provenance
+from surenet.pipeline.run import Run
 from surenet.pipeline.sampling import Sample, take_sample
 from surenet.pipeline.summary import Report, Risk, risk_fields
 from surenet.seeds import seeded
 from surenet.settling import settled
-
-if TYPE_CHECKING:
-    from surenet.pipeline.run import Run
 
 _BLOCK = 16
 # How far the posterior variance commonly is from the true error, as a share of it. Rules
@@ -46,7 +43,7 @@ _LEAK = 0.01
 _STACK_PIXELS, _STACK_SIDES = 300_000, (48, 128)
 
 
-def report_of(run: "Run") -> Report:
+def report_of(run: Run) -> Report:
     """What a run does, and how well."""
     decisions = run.decisions
     figures, warnings = risk_fields([assess(each, run.options.seed) for each in decisions])

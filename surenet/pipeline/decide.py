@@ -10,12 +10,11 @@ from surenet.denoiser import Denoiser
 from surenet.fitting.adaptation import adapt
 from surenet.fitting.methods import fit_method
 from surenet.frame import typical_level
-from surenet.noise.poisson import without_pattern
 from surenet.pipeline.apply import LEAST_SIDE, SMALL_PLANE, Plan
 from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Window
-from surenet.pipeline.sampling import take_sample
+from surenet.pipeline.sampling import Sample, take_sample
 from surenet.seeds import seeded
 from surenet.stacks import choice
 from surenet.stacks.methods import BLINKS, METHODS
@@ -120,8 +119,7 @@ def _trial(plan: Plan, group: Group, window: Window) -> choice.Trial:
     planes, own = group.sample.planes, window.planes
 
     def stack(windows: list[Window]) -> Stack:
-        pixels = torch.cat([planes.read(each) for each in windows])
-        loaded = without_pattern(pixels, planes.noise_in(windows, plan.noise))
+        loaded = Sample(planes, windows, list(map(planes.read, windows))).load(plan.noise)
         return replace(Stack.of(*loaded, plan.level), runs=len(windows))
 
     def around(place: int, length: int, size: int) -> range:

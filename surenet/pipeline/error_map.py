@@ -13,7 +13,7 @@ it is averaged farther, and it cannot be below zero.
 import copy
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,12 +25,10 @@ from surenet.noise.deviation import Deviation
 from surenet.pipeline.apply import Plan, TileFunction
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
+from surenet.pipeline.run import Run
 from surenet.settling import settled
 from surenet.tiling import Cut, Tile
 from surenet.transforms.borders import local_mean
-
-if TYPE_CHECKING:
-    from surenet.pipeline.run import Run
 
 _PROBES = 3  # Each costs one denoising.
 # In noise deviations. It is larger than SURE's, so that float32 resolves it on a high offset.
@@ -43,7 +41,7 @@ _LEAST_COUNTS = 0.05
 _SPIKE = 5.0  # Noise alone passes this many deviations once in two million pixels.
 
 
-def error_run(run: "Run") -> "Run":
+def error_run(run: Run) -> Run:
     """``run``, but its tiles hold each pixel's estimated rms error in place of the result.
 
     A pixel without a measurement gets NaN. Alpha, and a channel without noise, get zero.
@@ -61,7 +59,7 @@ def error_run(run: "Run") -> "Run":
 
     errors = copy.copy(run)
     shape = tuple(planes.data.shape)
-    errors.function = _ErrorFunction(planes.axes, run.function.plans, shape, run.options.seed)
+    errors.function = run.windowed(_ErrorFunction(planes.axes, run.plans, shape, run.options.seed))
     errors.cuts = [
         [widened(cut, shape[axis]) for cut in cuts] if axis in planes.axes.plane else cuts
         for axis, cuts in enumerate(run.cuts)

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from surenet.noise.deviation import Deviation
+from surenet.seeds import seeded
 
 # A draw repeats after this many pixels, which is farther than a result depends on to any extent.
 _PERIOD = 256
@@ -35,8 +35,7 @@ def unit_probe(even: Deviation, shape: torch.Size, place: Place, number: int) ->
     like = torch.empty(1, shape[1], *(min(size, _PERIOD + _SEAM) for size in place.size))
     planes = []
     for plane in range(first, first + shape[0]):
-        seed = np.random.SeedSequence([*place.key, plane, number]).generate_state(1).item()
-        field = even.probe(like, torch.Generator().manual_seed(seed))
+        field = even.probe(like, seeded(*place.key, plane, number))
         for axis, start, size in zip((2, 3), corner, place.size, strict=True):
             field = _periodic(field, axis) if size > field.shape[axis] else field
             field = field.index_select(

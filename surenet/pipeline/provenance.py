@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -13,15 +13,13 @@ from surenet.noise.base import with_values
 from surenet.pipeline.decide import Decision
 from surenet.pipeline.groups import joined_noise
 from surenet.pipeline.options import Options
-
-if TYPE_CHECKING:
-    from surenet.pipeline.run import Run
+from surenet.pipeline.run import Run
 
 # The first three may be paths, and have entries of their own. The others do not change a result.
 _LEFT_OUT = ("sigma", "noise", "model", "tile", "device")
 
 
-def provenance(run: "Run") -> dict[str, Any]:
+def provenance(run: Run) -> dict[str, Any]:
     """The version, the options, the noise and the models of a run, as values that JSON can hold."""
     options = run.options
     names = [field.name for field in fields(options) if field.name not in _LEFT_OUT]
@@ -71,7 +69,7 @@ def _described(model: dict[str, Any]) -> str:
     return f"{name} (weights' SHA-256 {model['sha256'][:12]})"
 
 
-def noise_of(run: "Run") -> Noise:
+def noise_of(run: Run) -> Noise:
     """The model that was stated, with its maps, or else the one that was found."""
     stated = run.options.stated
     return joined_noise(run.groups) if isinstance(stated, str) else stated

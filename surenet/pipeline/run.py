@@ -1,8 +1,9 @@
 """One array from start to end: ``decide`` once, then ``apply`` to each tile."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,10 @@ import numpy as np
 from surenet import tiling
 from surenet.devices import keep_freed_memory
 from surenet.pipeline.apply import SIDE, Plan, TileFunction
-from surenet.pipeline.assessment import report_of
 from surenet.pipeline.decide import STACK_BYTES, decide
 from surenet.pipeline.groups import find_groups
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
-from surenet.pipeline.summary import Report
 from surenet.stacks import windows
 from surenet.stacks.methods import METHODS
 from surenet.tiling import Cut, Tile
@@ -38,24 +37,17 @@ class Run:
         plans: list[list[Plan]] = [[] for _ in planes.groups()]
         for decision in self.decisions:
             plans[decision.group.sample.planes.channel].append(decision.plan)
-        self.function = TileFunction(planes.axes, plans)
-        self._windows = self._stack_windows()
+        self.plans, self._windows = plans, self._stack_windows()
+        self.function = self.windowed(TileFunction(planes.axes, plans))
         self.cuts = self._cuts()
 
-    @property
-    def function(self) -> "StackFunction":
-        """Gives any tile's result from its ``parts``. It is set to the function of one window."""
+    def windowed(self, function: TileFunction) -> windows.Windowed:
+        """The function of one window of planes, made to give any tile from its ``parts``."""
         overlaps = {
             axis: parts[0].stop - parts[1].start if len(parts) > 1 else 0
             for axis, parts in self._windows.items()
         }
-        return StackFunction(
-            partial(_with_runs_joined, self._function), overlaps, self._function.plans
-        )
-
-    @function.setter
-    def function(self, function: TileFunction) -> None:
-        self._function = function
+        return windows.Windowed(partial(_with_runs_joined, function), overlaps)
 
     def parts(self, tile: Tile) -> tuple[Any, Any, dict[str, Any]]:
         """The data, the mask and the noise's maps, cut to ``tile.outer``. Dask arrays stay lazy."""
@@ -74,13 +66,12 @@ class Run:
     ) -> None:
         """Assign every tile's result to ``out``. ``results`` may come from elsewhere."""
         total = math.prod(len(cuts) for cuts in self.cuts)
-        for done, (tile, result) in enumerate(results or self.results(), 1):
+        done = itertools.count(1)  # enumerate would hold each result while the next is computed.
+        for tile, result in results or self.results():
             out[tile.inner] = result
+            del result
             if progress:
-                progress(done, total)
-
-    def report(self) -> Report:
-        return report_of(self)
+                progress(next(done), total)
 
     def _stack_windows(self) -> dict[int, list[slice]]:
         """The windows of each stack axis along which planes help each other."""
@@ -127,13 +118,6 @@ class Run:
             return [0, size]
         step = max(1, (self.options.tile or fits - period) // period) * period
         return [*range(0, size, step), size]
-
-
-@dataclass(frozen=True)
-class StackFunction(windows.Windowed):
-    """A ``TileFunction`` whose windows of planes are faded together. ``plans`` are its own."""
-
-    plans: list[list[Plan]]
 
 
 def _with_runs_joined(

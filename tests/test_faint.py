@@ -57,3 +57,12 @@ def test_a_hot_pixel_is_kept_and_its_neighbours_are_denoised(method, rng, height
     near = ndimage.binary_dilation(hot, iterations=3) & ~hot
     assert mse(result[near], clean[near]) < 2.5**2
     np.testing.assert_allclose(result[hot], noisy[hot], rtol=0.01, atol=20)
+
+
+@pytest.mark.parametrize("method", ["bump", "soft"])
+def test_a_fit_to_few_photons_is_not_applied_at_a_scale_that_it_has_not_seen(method, rng):
+    walls = np.abs(ndimage.gaussian_filter(rng.normal(size=(256, 256)), 6))
+    clean = 0.4 + 1.5 * np.exp(-((6 * walls / walls.std()) ** 2))
+    noisy = rng.poisson(clean).astype("f4")
+    result = surenet.denoise(noisy, noise="poisson", method=method, transform="dwt")
+    assert mse(result, clean) < best_blur(noisy, clean)

@@ -1,5 +1,6 @@
 """Fitting a method by name."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -46,14 +47,15 @@ def fit_method(
     if ndim == 1:
         frames = [frame.moved(lambda x: x.flatten(2)) for frame in frames]
     else:
-        model._octaves = octaves = min(faint.octaves_for(frame, plane_pixels) for frame in frames)
-        frames = [_binned(frame, int(octaves)) for frame in frames]
+        # Half an octave keeps part of the finer scale's detail, for which this fit is not made.
+        octaves = math.ceil(min(faint.octaves_for(frame, plane_pixels) for frame in frames))
+        model._octaves, frames = float(octaves), [_binned(frame, octaves) for frame in frames]
     FITS[shrinker._fit](model, frames, seeded(seed))
     return model.eval()
 
 
 def _binned(frame: Frame, octaves: int) -> Frame:
-    """A faint frame's result comes mostly from a binned copy, so the fit should see that."""
+    """A faint frame's result comes mostly from its coarsest copy, so the fit should see that."""
     for _ in range(octaves):
         if min(frame.pixels.shape[2:]) >= 128:  # A smaller copy has too few pixels to fit to.
             frame = faint.binned(frame)

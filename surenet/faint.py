@@ -140,7 +140,8 @@ def _pyramid(remove: Remover, frames: list[Frame], octaves: float) -> list[Scale
     batches = [concatenated([frames[index] for index in alike]) for alike in by_size.values()]
     binnable = octaves > 0 and min(min(size) for size in by_size) >= 4
     coarser = [binned(batch, shift) for batch in batches for shift in (0, 1) if binnable]
-    below, scales = iter(_pyramid(remove, coarser, octaves - 1) if binnable else []), {}
+    below = iter(_pyramid(remove, coarser, octaves - 1) if binnable else [])
+    scales: dict[int, Scale] = {}
     for batch, alike in zip(batches, by_size.values(), strict=True):
         removed = remove(batch)
         if binnable:

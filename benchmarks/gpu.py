@@ -56,6 +56,8 @@ def training(device: str, steps: int) -> None:
             device=device,
             steps=steps,
             exposures=16,
+            # Most processors only emulate bfloat16, at minutes a step.
+            precision="float32" if device == "cpu" else "bfloat16",
             progress=lambda *_: clock.append(time.perf_counter()),
         )
     print(f"\nconfigs/gpu.toml: {np.median(np.diff(clock[steps // 2 - 1 :])):.3f} seconds a step")

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from surenet import non_local
 from surenet.denoiser import Denoiser, noise_in_views
-from surenet.frame import Frame, is_rgb, prepare
-from surenet.noise import Noise
+from surenet.frame import Frame
 from surenet.noise.base import STEP
 from surenet.seeds import seeded
 from surenet.transforms import from_opponent, to_opponent
@@ -52,14 +51,6 @@ class Best(Denoiser):
     def _period(self) -> int:
         return math.lcm(super()._period, non_local.BLOCK)
 
-    def _denoised(self, batch: Tensor, noise: Noise) -> Tensor:
-        results = []
-        for index, item in enumerate(batch.split(1)):
-            own = noise.crop((slice(index, index + 1), *[slice(None)] * 3))
-            model = self._suited_to(prepare(item, own, is_rgb(item, own))[0])
-            results.append(Denoiser._denoised(model, item, own))
-        return torch.cat(results)
-
     @torch.no_grad()
     def _suited_to(self, frame: Frame) -> "Best":
         """With the network for the frame's channels, and the share of the least SURE.
@@ -69,11 +60,13 @@ class Best(Denoiser):
         """
         rgb = frame.rgb and frame.pixels.shape[1] == 3
         model = Best(self.for_color if rgb and self.for_color else self)
+        model._shares = model._shares_for(frame)
         if frame.deviation.spectrum is not None:
             return model  # Overlapping patches share such noise, and would not average it out.
         generator, device = seeded(0), next(model.parameters()).device
         gain = size = 0.0
-        for window in _windows(frame):
+        count = round(frame.pixels[:, 0].numel() / _SIDE**2 / _SPARSITY)
+        for window in frame.windows(min(max(1, count), _WINDOWS), _SIDE):
             window = window.to(device)
             probe = window.probe(generator)
             removed, change = model._stages(window, 1)
@@ -104,16 +97,3 @@ class Best(Denoiser):
         if frame.rgb:
             change = from_opponent(torch.cat([change, torch.zeros_like(removed[:, 1:])], 1))
         return removed, change
-
-
-def _windows(frame: Frame) -> list[Frame]:
-    """A few windows, spread over the frame's planes and along their diagonals."""
-    planes, _, *shape = frame.pixels.shape
-    count = min(max(1, round(planes * math.prod(shape) / _SIDE**2 / _SPARSITY)), _WINDOWS)
-    windows = []
-    for place in ((number + 0.5) / count for number in range(count)):
-        plane = int(place * planes)
-        starts = [max(0, min(round(place * size) - _SIDE // 2, size - _SIDE)) for size in shape]
-        cuts = [slice(start, start + _SIDE) for start in starts]
-        windows.append(frame.crop((slice(plane, plane + 1), slice(None), *cuts)))
-    return windows

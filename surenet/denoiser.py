@@ -1,12 +1,14 @@
 """A transform and a shrinker as one module."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from surenet import faint
+from surenet import crisp, faint
 from surenet.devices import plain_tensors
 from surenet.errors import InputError
 from surenet.estimation.bands import stripe_shares, without_bands
@@ -26,7 +28,8 @@ class Denoiser(nn.Module):
     Three channels are RGB, and are denoised in opponent colour. A shrinker of a single channel
     takes any number of channels one at a time. Outside training, the result is the mean of
     ``passes`` shifted and flipped passes, which hides the block grid of a decimated transform,
-    and a scene that is fainter than its noise is also denoised at coarser scales.
+    a scene that is fainter than its noise is also denoised at coarser scales, and a network is
+    held back on one that is far stronger.
     """
 
     takes_noise = True
@@ -41,6 +44,8 @@ class Denoiser(nn.Module):
         # How many times a faint scene is binned. A fit sets this for the image that it was fitted
         # to. A network serves any image, and None lets each decide.
         self._octaves: float | None = None if shrinker._pretrained else 0.0
+        # How much of the noise that it finds is removed; see ``crisp``. None is all.
+        self._shares: Tensor | None = None
 
     @property
     def transform(self) -> Transform:
@@ -62,7 +67,19 @@ class Denoiser(nn.Module):
 
     def _suited_to(self, frame: Frame) -> "Denoiser":
         """The model to apply to the image that ``frame`` is a sample of."""
-        return self
+        if (shares := self._shares_for(frame)) is None:
+            return self
+        suited = copy.copy(self)  # It has the same weights, not copies of them.
+        suited._shares = shares
+        return suited
+
+    def _shares_for(self, frame: Frame) -> Tensor | None:
+        # A fit has minimised SURE already, and a network that learnt from second exposures knows
+        # the noise better than the noise model does.
+        if self.training or not self.shrinker._pretrained or self.provenance.get("pairs"):
+            return None
+        device = next(self.parameters(), frame.pixels).device
+        return crisp.shares_for(partial(noise_in_views, self, views=PASSES[:1]), frame, device)
 
     @plain_tensors()
     def forward(self, batch: Tensor, noise: Noise | float | Tensor) -> Tensor:
@@ -82,13 +99,18 @@ class Denoiser(nn.Module):
 
     def _denoised(self, batch: Tensor, noise: Noise) -> Tensor:
         frame, restore = prepare(batch, noise)
-        rgb = [is_rgb(item[None], noise) for item in batch]
-        if len(set(rgb)) == 1:
-            parts = [replace(frame, rgb=rgb[0])]
-        else:
-            parts = [replace(frame.crop((slice(i, i + 1),)), rgb=own) for i, own in enumerate(rgb)]
-        octaves = 0.0 if self.training else self._octaves
-        return restore(torch.cat([faint.across_scales(self.noise_in, p, octaves) for p in parts]))
+        parts = [
+            replace(frame.crop((slice(i, i + 1),)), rgb=is_rgb(item[None], noise))
+            for i, item in enumerate(batch)
+        ]
+        models = [self._suited_to(part) for part in parts]
+        if len({(model, part.rgb) for model, part in zip(models, parts, strict=True)}) == 1:
+            models, parts = models[:1], [replace(frame, rgb=parts[0].rgb)]
+        removed = [
+            faint.across_scales(model.noise_in, part, 0.0 if self.training else self._octaves)
+            for model, part in zip(models, parts, strict=True)
+        ]
+        return restore(torch.cat(removed))
 
     def noise_in(self, frame: Frame) -> Tensor:
         """The noise that the model finds in a frame. Every use of a model comes down to this."""
@@ -168,7 +190,10 @@ def noise_in_views(model: Denoiser, frame: Frame, views: Sequence[View]) -> Tens
     for view in views[1:]:
         total = total + _one_pass(model, own, view)
     mean = total / len(views) if len(views) > 1 else total
-    return mean.to(frame.pixels.dtype).reshape(frame.pixels.shape)
+    removed = mean.to(frame.pixels.dtype).reshape(frame.pixels.shape)
+    if model._shares is None or model.training:
+        return removed
+    return crisp.held_back(removed, frame, model._shares)
 
 
 def _one_pass(model: Denoiser, frame: Frame, view: View) -> Tensor:

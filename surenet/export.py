@@ -21,7 +21,7 @@ class Portable(nn.Module):
     """``model(image, sigma)`` for white noise, with no branch on any size or value.
 
     ``image`` is (batch, channel, row, column) and ``sigma`` (batch, 1, 1, 1). What depends on the
-    pixels' values is left out: gaps, lone outliers, grey saved as RGB, and faint scenes.
+    pixels' values is left out: gaps, lone outliers, grey saved as RGB, and faint or crisp scenes.
     """
 
     opponent: Tensor

@@ -49,6 +49,22 @@ class Frame:
     def crop(self, index: tuple[slice, ...]) -> "Frame":
         return self.moved(lambda x: x[index])
 
+    def windows(self, count: int, side: int) -> list["Frame"]:
+        """Squares of one size, spread evenly over the planes, the rows and the columns."""
+        planes, _, *shape = self.pixels.shape
+        windows = []
+        for number in range(count):
+            # Steps of the golden ratio never line up with the even steps down the rows.
+            place = (number + 0.5) / count, (0.5 + 0.618 * number) % 1
+            starts = [
+                max(0, min(round(at * size) - side // 2, size - side))
+                for at, size in zip(place, shape, strict=True)
+            ]
+            plane = int(place[0] * planes)
+            cuts = [slice(start, start + side) for start in starts]
+            windows.append(self.crop((slice(plane, plane + 1), slice(None), *cuts)))
+        return windows
+
     def to(self, device: torch.device, dtype: torch.dtype = torch.float32) -> "Frame":
         return self.moved(lambda x: (x.to(dtype) if x.is_floating_point() else x).to(device))
 

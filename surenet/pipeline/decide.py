@@ -52,7 +52,8 @@ def decide(group: Group, options: Options) -> Decision:
     if model is None:
         shape = options.transform, options.wavelet, options.levels
         model = fit_method([frame], options.fitted_method, *shape, options.seed, area)
-    model = model._suited_to(frame)
+    # A strength above 1 overstates the noise, and must not be held back for that.
+    model = model._suited_to(replace(frame, pixels=frame.pixels / max(options.strength, 1)))
     if options.adapt and not fitted_here:
         tuned = _adapted(replace(plan, model=model).on(options.place).exact(), group, options)
         model, adapted = tuned or model, tuned is not None

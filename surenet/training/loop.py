@@ -91,6 +91,7 @@ class _Training:
     ) -> None:
         self.config, self.ranks, self.records = config, ranks, records
         self.best = copy.deepcopy(model).cpu().eval()
+        self.paired = any(source.exposure.second is not None for source in training)
         self.model = model.to(ranks.device).train()
         if config.precision == "bfloat16":
             model.shrinker.precision = torch.bfloat16
@@ -184,7 +185,7 @@ class _Training:
             "config": self.config.model_dump(exclude={*PATH_KEYS, "noise"}),
             "step": row["step"],
             "validation": row["validation"],
-        }
+        } | ({"pairs": True} if self.paired else {})
         if self.records:
             checkpoint.save(self.best, self.records.model_path)
 

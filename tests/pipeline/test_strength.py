@@ -8,10 +8,12 @@ import surenet
 pytestmark = pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")
 
 
-def test_a_strength_above_one_is_a_noise_that_is_that_much_stronger(scene, rng):
-    noisy = rng.normal(scene, 10)
+@pytest.mark.parametrize("contrast", [1, 30])
+def test_a_strength_above_one_is_a_noise_that_is_that_much_stronger(scene, rng, contrast):
+    noisy = rng.normal(contrast * scene, 10)
     expected = surenet.denoise(noisy, sigma=15)
-    np.testing.assert_allclose(surenet.denoise(noisy, sigma=10, strength=1.5), expected, atol=1e-3)
+    result = surenet.denoise(noisy, sigma=10, strength=1.5)
+    np.testing.assert_allclose(result, expected, atol=1e-3 * contrast)
 
 
 def test_chroma_acts_on_colour_alone(scene, rng):

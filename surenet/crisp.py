@@ -21,9 +21,10 @@ from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.borders import local_mean
 
 _WINDOWS, _SIDE = 16, 64
-# A place is busy from about this energy on. Shares cost two more passes over the windows, so they
-# are sought only if the whole frame is; below that they come out at 1, or very near it.
-_BUSY = 4.0
+_BUSY = 4.0  # A place is busy from about this energy on.
+# Shares are sought from this mean energy on. Below it the networks gain well without them, and an
+# estimated noise level that is too low, which the networks forgive, would make them too small.
+_CRISP = 10.0
 _MOST = 25.0  # The energy counts up to this, so that a few stars do not make a sky busy.
 
 
@@ -39,7 +40,7 @@ def shares_for(remove: Remover, frame: Frame, device: torch.device) -> Tensor | 
     if pixels.ndim != 4 or min(pixels.shape[2:]) < 16 or frame.deviation.spectrum is not None:
         return None
     some_rows = frame.crop((slice(None), slice(None), slice(None, None, 4)))
-    wanted = _energy(some_rows).mean((0, 2, 3)) > _BUSY
+    wanted = _energy(some_rows).mean((0, 2, 3)) > _CRISP
     if not wanted.any():
         return None
     count = min(_WINDOWS, 1 + pixels[:, 0].numel() // _SIDE**2)

@@ -25,12 +25,16 @@ def texture(*deviations):
 
 
 def test_the_shares_turn_too_strong_a_gain_into_wieners():
-    shares = shares_for(lambda frame: frame.pixels / 2, texture(3.0, 10.0), CPU)
-    assert (shares[1] / 2).tolist() == pytest.approx([1 / 10, 1 / 101], rel=0.05)
+    shares = shares_for(lambda frame: frame.pixels / 2, texture(5.0, 10.0), CPU)
+    assert (shares[1] / 2).tolist() == pytest.approx([1 / 26, 1 / 101], rel=0.05)
 
 
 def test_a_quiet_channel_beside_a_busy_one_keeps_all_of_its_gain():
     assert (shares_for(lambda frame: frame.pixels, texture(1.0, 10.0), CPU)[:, 0] == 1).all()
+
+
+def test_noise_that_is_understated_by_half_is_not_taken_for_detail():
+    assert shares_for(pytest.fail, texture(2.0), CPU) is None
 
 
 def test_a_few_bright_stars_cost_no_extra_pass():

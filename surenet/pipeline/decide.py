@@ -15,6 +15,7 @@ from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Window
 from surenet.pipeline.sampling import Sample, take_sample
+from surenet.pipeline.strength import overstated
 from surenet.seeds import seeded
 from surenet.stacks import choice
 from surenet.stacks.methods import BLINKS, METHODS
@@ -53,7 +54,7 @@ def decide(group: Group, options: Options) -> Decision:
         shape = options.transform, options.wavelet, options.levels
         model = fit_method([frame], options.fitted_method, *shape, options.seed, area)
     # A strength above 1 overstates the noise, and must not be held back for that.
-    model = model._suited_to(replace(frame, pixels=frame.pixels / max(options.strength, 1)))
+    model = model._suited_to(overstated(frame, options.strength))
     if options.adapt and not fitted_here:
         tuned = _adapted(replace(plan, model=model).on(options.place).exact(), group, options)
         model, adapted = tuned or model, tuned is not None

@@ -9,6 +9,11 @@ from surenet.frame import Frame
 from surenet.transforms import from_opponent, to_opponent
 
 
+def overstated(frame: Frame, strength: float) -> Frame:
+    """The frame as a model sees it when its noise counts ``strength`` times, if that is above 1."""
+    return replace(frame, pixels=frame.pixels / strength) if strength > 1 else frame
+
+
 def with_strength(remove: Remover, frame: Frame, strength: float, chroma: float) -> Tensor:
     """What ``remove`` finds if the noise is ``strength`` times as strong, where that is above 1.
 
@@ -20,7 +25,7 @@ def with_strength(remove: Remover, frame: Frame, strength: float, chroma: float)
     if chroma == 1 or not frame.rgb:
         if strength == 1:
             return remove(frame)
-        return strength * remove(replace(frame, pixels=frame.pixels / strength))
+        return strength * remove(overstated(frame, strength))
 
     def scaled(x: Tensor, brightness: float, color: float) -> Tensor:
         factors = x.new_tensor([brightness, *[color] * (x.shape[1] - 1)])

@@ -18,7 +18,7 @@ from contenders import OURS, PEERS
 from measuring import machine, peak_mebibytes, table
 
 if TYPE_CHECKING:
-    from surenet.evaluation import Pair
+    from surenet.api.evaluation import Pair
 
 SIGMA = 25.0
 ON_REAL_NOISE = ("auto", "best", "fast", "bump, dwt", *PEERS)
@@ -81,7 +81,7 @@ def plot(panels: dict[str, dict[str, Score]], path: Path) -> None:
 
 
 def main() -> None:
-    from surenet.evaluation import real_pairs, simulated_pairs
+    from surenet.api.evaluation import real_pairs, simulated_pairs
     from surenet.noise import Gaussian
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -18,8 +18,8 @@ from scipy import ndimage, stats
 
 import surenet
 from surenet import io
-from surenet.evaluation import Pair, real_pairs, simulated_pairs
-from surenet.files import default_stack
+from surenet.api.evaluation import Pair, real_pairs, simulated_pairs
+from surenet.api.files import default_stack
 from surenet.noise import Gaussian, Noise, PoissonGaussian
 from surenet.pipeline.assessment import report_of
 from surenet.pipeline.error_map import error_run

@@ -18,7 +18,7 @@ import numpy as np
 from measuring import machine, table
 
 import surenet
-from surenet.evaluation import Pair, real_pairs
+from surenet.api.evaluation import Pair, real_pairs
 
 CONFIG = Path(__file__).parents[1] / "configs/finetune.toml"
 CASES = ("w2s", "fmd", "cc15", "sidd", "counts")

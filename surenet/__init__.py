@@ -11,12 +11,12 @@ from surenet.errors import InputError, SurenetWarning
 
 if TYPE_CHECKING:
     from surenet import noise, scalar, shrinkers, transforms
-    from surenet.checkpoint import load, save
-    from surenet.denoiser import Denoiser
-    from surenet.files import denoise_file
-    from surenet.pipeline.api import denoise, estimate_noise, fit
+    from surenet.api.arrays import denoise, estimate_noise, fit
+    from surenet.api.files import denoise_file
+    from surenet.denoisers.checkpoint import load, save
+    from surenet.denoisers.denoiser import Denoiser
     from surenet.pipeline.summary import Report
-    from surenet.risk import sure
+    from surenet.risk.sure import sure
     from surenet.training.loop import train
 
 __version__ = "0.1.0"
@@ -40,22 +40,22 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Denoiser": "denoiser",
+    "Denoiser": "denoisers.denoiser",
     "Report": "pipeline.summary",
-    "denoise": "pipeline.api",
-    "denoise_file": "files",
-    "estimate_noise": "pipeline.api",
-    "fit": "pipeline.api",
-    "load": "checkpoint",
-    "save": "checkpoint",
-    "sure": "risk",
+    "denoise": "api.arrays",
+    "denoise_file": "api.files",
+    "estimate_noise": "api.arrays",
+    "fit": "api.arrays",
+    "load": "denoisers.checkpoint",
+    "save": "denoisers.checkpoint",
+    "sure": "risk.sure",
     "train": "training.loop",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        from surenet.devices import own_defaults
+        from surenet.utils.devices import own_defaults
 
         with own_defaults():  # Some modules make tensors as they are imported.
             return getattr(importlib.import_module(f"surenet.{_HOMES[name]}"), name)

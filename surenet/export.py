@@ -6,15 +6,15 @@ import os
 import torch
 from torch import Tensor, nn
 
-from surenet.atomic import atomic_path
-from surenet.best import Best
-from surenet.denoiser import Denoiser
-from surenet.devices import own_defaults
+from surenet.denoisers.best import Best
+from surenet.denoisers.denoiser import Denoiser
 from surenet.errors import InputError
 from surenet.shrinkers.base import Subbands
 from surenet.shrinkers.net import Net
 from surenet.transforms import to_opponent
-from surenet.views import PASSES, View
+from surenet.transforms.symmetries import PASSES, View
+from surenet.utils.atomic import atomic_path
+from surenet.utils.devices import own_defaults
 
 
 class Portable(nn.Module):

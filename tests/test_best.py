@@ -6,7 +6,7 @@ import torch
 from skimage import data
 
 import surenet
-from surenet import non_local
+from surenet.denoisers import non_local
 
 
 def mse(a, b):

@@ -47,7 +47,7 @@ def test_a_map_of_the_wrong_shape_names_both_shapes(camera):
 
 
 def test_calibrate_finds_the_maps_and_denoise_takes_them(camera, scene, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("surenet.calibration._PIECE", 48 * 64 * 70)
+    monkeypatch.setattr("surenet.api.calibration._PIECE", 48 * 64 * 70)
     (folder := tmp_path / "Kamera 1, neu").mkdir()
     monkeypatch.chdir(tmp_path)
     # The lamp is uneven and flickers, as real ones do.

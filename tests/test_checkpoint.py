@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import surenet
-from surenet.checkpoint import SHIPPED, locate
+from surenet.denoisers.checkpoint import SHIPPED, locate
 
 STORED = Path(__file__).parent / "stored"
 
@@ -97,3 +97,12 @@ def test_a_bad_file_gets_a_clear_error(tmp_path, content, cause):
     (tmp_path / "bad.safetensors").write_bytes(content())
     with pytest.raises(surenet.InputError, match=f"bad.safetensors.*{cause}"):
         surenet.load(tmp_path / "bad.safetensors")
+
+
+def test_a_format_1_fit_to_a_faint_scene_still_serves_it():
+    """Its recipe has ``octaves`` above 0: the shrinker was fitted to be run on binned pixels."""
+    saved = np.load(STORED / "format-1-octaves.npz")
+    result = surenet.denoise(
+        saved["noisy"], sigma=20, model=STORED / "format-1-octaves.safetensors"
+    )
+    np.testing.assert_allclose(result, saved["result"], atol=2e-3)

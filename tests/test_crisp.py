@@ -6,8 +6,8 @@ import torch
 from skimage import data
 
 import surenet
-from surenet.crisp import shares_for
-from surenet.frame import Frame
+from surenet.denoisers.crisp import shares_for
+from surenet.denoisers.frame import Frame
 
 # The scenes' own grain is stronger than the noise that is stated here.
 pytestmark = pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")

@@ -114,7 +114,7 @@ def test_the_callers_global_state_changes_nothing_and_is_left_alone(mode, scene,
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="an older torch")
 def test_full_precision_on_cuda_follows_the_newer_setting():
     script = (
-        "import torch; from surenet.devices import computing_in\n"
+        "import torch; from surenet.utils.devices import computing_in\n"
         "torch.backends.fp32_precision = 'tf32'\n"
         "with computing_in(None, torch.device('cuda')):\n"
         "    print(torch.backends.cudnn.conv.fp32_precision)\n"

@@ -15,8 +15,8 @@ from astropy.io import fits
 
 import surenet
 from surenet import InputError, io
+from surenet.api.files import Outputs, process
 from surenet.cli import main
-from surenet.files import Outputs, process
 from surenet.pipeline.options import Options
 
 QUICK = {"model": "fast", "sigma": 5}

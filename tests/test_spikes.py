@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from surenet.spikes import without_lone_pixels
+from surenet.defects.spikes import without_lone_pixels
 
 
 @pytest.mark.parametrize("uneven", [False, True])

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from surenet.atomic import atomic_path, check_free
-from surenet.calibration import calibrate
+from surenet.api.calibration import calibrate
 from surenet.cli.messages import say
 from surenet.errors import InputError
+from surenet.utils.atomic import atomic_path, check_free
 
 _NAMES = ("gain", "offset", "read")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surenet import io
+from surenet.api.files import Outputs, default_stack, process
 from surenet.cli.messages import (
     USER_ERRORS,
     fail,
@@ -20,7 +21,6 @@ from surenet.cli.messages import (
 from surenet.cli.options import options_from
 from surenet.cli.outputs import is_done, pair_files
 from surenet.errors import InputError
-from surenet.files import Outputs, default_stack, process
 from surenet.pipeline import cluster
 from surenet.pipeline.options import Options
 

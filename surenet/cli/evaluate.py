@@ -11,10 +11,10 @@ from statistics import fmean
 
 import numpy as np
 
+from surenet.api.evaluation import Pair, real_pairs, simulated_pairs
 from surenet.cli.messages import say, warn
 from surenet.cli.options import options_from
 from surenet.errors import InputError
-from surenet.evaluation import Pair, real_pairs, simulated_pairs
 from surenet.noise import Noise
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.run import Run

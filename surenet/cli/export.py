@@ -5,10 +5,10 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
-from surenet import checkpoint
-from surenet.atomic import check_free
 from surenet.cli.messages import say
+from surenet.denoisers import checkpoint
 from surenet.export import write_onnx
+from surenet.utils.atomic import check_free
 
 
 def run(arguments: Namespace) -> int:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from surenet import io
-from surenet.atomic import atomic_path, check_free
+from surenet.api.files import mosaic_of
 from surenet.cli.messages import say, warn
 from surenet.errors import InputError
-from surenet.files import mosaic_of
 from surenet.noise.parsing import checked_kind
 from surenet.pipeline.assessment import clipped_share
 from surenet.pipeline.groups import find_groups, joined_noise
 from surenet.pipeline.planes import Planes
+from surenet.utils.atomic import atomic_path, check_free
 
 
 def run(arguments: Namespace) -> int:

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from surenet.defects.invalid import without_filled
+from surenet.defects.spikes import without_lone_pixels
 from surenet.estimation.cells import CELL, LEVELS, measure_cells
 from surenet.estimation.clipping import clipped_pixels
 from surenet.estimation.drawings import is_drawing
 from surenet.estimation.learnt import Finding, find_factors, find_profile
 from surenet.estimation.physical import Estimate, count_photons, fit_white
 from surenet.estimation.stripes import stripe_variances
-from surenet.invalid import without_filled
 from surenet.noise import Correlated, Gaussian, Noise, PerChannel, PoissonGaussian
 from surenet.noise.correlated import from_profile, with_correlation
 from surenet.noise.values import times
-from surenet.spikes import without_lone_pixels
 from surenet.transforms import to_opponent
 
 # Beyond this ``_misfit``, a physical model is given up. Where one is right, texture under weak

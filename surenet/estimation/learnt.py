@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from surenet.devices import constant
 from surenet.estimation.cells import CELL, Cells, measure_cells, rough_unit
 from surenet.estimation.network import REACH, Estimator, with_three_channels
 from surenet.transforms.borders import local_mean
+from surenet.utils.devices import constant
 
 WEIGHTS = Path(__file__).parents[1] / "weights" / "estimator.safetensors"
 _FEWEST_CELLS = 6

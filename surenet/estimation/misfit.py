@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from surenet.devices import constant
 from surenet.estimation.blocks import OFF_AXIS, ORDER, SIDE, quantile
 from surenet.estimation.physical import Estimate
 from surenet.noise import Noise
 from surenet.transforms import Decimated
 from surenet.transforms.cosine import cosine_basis
+from surenet.utils.devices import constant
 
 _BLOCKS, _FEWEST = 600, 30
 # How many times the stated deviation the finest detail may have. Correlated noise is seldom even.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from surenet.devices import constant
+from surenet.utils.devices import constant
 
 _BLOCK = 8
 # How many times stronger the two-pixel pattern must be than the frequencies beside it.

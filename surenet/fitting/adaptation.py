@@ -7,14 +7,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import prepare
 from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.exposure import Exposure
 from surenet.fitting.losses import PatchRisk, drawn_from, with_target
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches, Sampler, joined
 from surenet.fitting.verdict import CELL, Judge
-from surenet.frame import prepare
 from surenet.noise import Noise
 
 _RATE, _ADDED, _SIDE, _BATCH = 0.0005, 0.7, 64, 8

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from surenet import tiling
-from surenet.denoiser import Denoiser, components, subbands_of
+from surenet.denoisers.denoiser import Denoiser, components, subbands_of
+from surenet.denoisers.frame import Frame
 from surenet.fitting.subbands import coefficients
-from surenet.frame import Frame
 from surenet.noise.base import STEP
 from surenet.scalar.bump_basis import bump_windows, summed_windows
 from surenet.shrinkers.bump import LARGEST_VALUE, Bump
 from surenet.transforms import Stationary
+from surenet.utils import tiling
 
 # A pull towards the starting weights, worth this many coefficients of size 1. It keeps small
 # subbands from overfitting, and is lost in the data of large ones.

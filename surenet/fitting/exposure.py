@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from surenet import invalid
+from surenet.defects import invalid
+from surenet.estimation.settling import settled
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import with_values
-from surenet.settling import settled
 
 Move = Callable[[Tensor], Tensor]
 

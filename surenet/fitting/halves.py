@@ -12,8 +12,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
-from surenet.frame import Frame, prepare
 from surenet.noise import Noise, PerChannel, PoissonGaussian
 from surenet.noise.deviation import pilot
 from surenet.noise.values import white_like

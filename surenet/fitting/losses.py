@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from surenet import faint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import faint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
 from surenet.fitting.halves import half_difference, prepare_half
 from surenet.fitting.patches import Patches, collate, is_white, tabulated
-from surenet.frame import Frame, prepare
 from surenet.noise.base import STEP
 
 # Where a variance map is zero, a patch equals its target. Any other is far above this.

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from surenet import faint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import faint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.errors import InputError
 from surenet.fitting.bumps import fit_bumps
 from surenet.fitting.mlp import fit_mlp
 from surenet.fitting.subbands import fit_scalar
-from surenet.frame import Frame
-from surenet.seeds import seeded
 from surenet.shrinkers.methods import make_shrinker
+from surenet.utils.seeds import seeded
 
 FITS: dict[str, Callable[[Denoiser, Sequence[Frame], torch.Generator], None]] = {
     "linear": fit_bumps,

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.fitting.descent import descend
 from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches, Sampler, collate
-from surenet.frame import Frame
 
 _STEPS, _RATE, _SIDE = 38, 0.09, 128
 # Adam's usual 0.9 would remember a quarter of so short a fit, and overshoot.

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.errors import InputError
 from surenet.fitting.exposure import Exposure
-from surenet.frame import Frame
 from surenet.noise.deviation import Deviation
 
 _TRIES = 200

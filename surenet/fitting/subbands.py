@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser, subbands_of
-from surenet.frame import Frame
+from surenet.denoisers.denoiser import Denoiser, subbands_of
+from surenet.denoisers.frame import Frame
 
 
 def coefficients(model: Denoiser, frames: Sequence[Frame]) -> Iterator[tuple[int, int, Tensor]]:

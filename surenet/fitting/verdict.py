@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from surenet import faint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import faint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
 from surenet.fitting.halves import half_difference, prepare_half
-from surenet.frame import Frame, prepare
 from surenet.transforms import Decimated, to_opponent
 
 CELL = 32

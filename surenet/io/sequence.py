@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from surenet.atomic import Batch, writing
 from surenet.errors import InputError
 from surenet.io.boxes import Box, box_shape, cover
 from surenet.io.formats import PathLike, find_images, output_name, visible_files, why_unread
@@ -23,6 +22,7 @@ from surenet.io.reader import read
 from surenet.io.sink import Sink
 from surenet.io.spill import SPILL
 from surenet.io.writer import check_output, create, warn_of
+from surenet.utils.atomic import Batch, writing
 
 
 class Frames(LazyArray):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from surenet.atomic import writing
 from surenet.errors import InputError
 from surenet.io.boxes import as_box, box_shape, cover
 from surenet.io.image import Image, Store
 from surenet.io.nodata import mark_missing, usable_nodata
+from surenet.utils.atomic import writing
 
 # Denoising overshoots at saturated edges. Up to this share of the type's range, that is expected.
 OVERSHOOT = 0.25

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from surenet.atomic import Batch, check_free, writing
 from surenet.errors import InputError, SurenetWarning
 from surenet.io.boxes import cover
 from surenet.io.failures import naming
@@ -21,6 +20,7 @@ from surenet.io.formats import Format, PathLike, format_of, split_suffix
 from surenet.io.image import Image, ImageFile, Request
 from surenet.io.lazy import LazyArray
 from surenet.io.sink import Sink
+from surenet.utils.atomic import Batch, check_free, writing
 
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 MOST_LIMITED = 0.1

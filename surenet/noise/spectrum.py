@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from surenet.devices import constant
 from surenet.transforms import Decimated, Transform
+from surenet.utils.devices import constant
 
 TABLE = 12
 """The numbers in a table of deviations: three Haar subbands at each of four levels."""

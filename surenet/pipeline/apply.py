@@ -10,19 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet import faint, frame, spikes, tiling
-from surenet.axes import Axes
-from surenet.denoiser import Denoiser
-from surenet.devices import own_defaults
-from surenet.frame import Frame, prepare
+from surenet.defects import spikes
+from surenet.denoisers import faint, frame
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame, prepare
+from surenet.estimation.settling import settled, settling_extent
 from surenet.noise import Noise
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.strength import with_strength
-from surenet.settling import settled, settling_extent
 from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
 from surenet.stacks.stack import Stack
-from surenet.tiling import Tile
+from surenet.utils import tiling
+from surenet.utils.axes import Axes
+from surenet.utils.devices import own_defaults
+from surenet.utils.tiling import Tile
 
 SIDE = 1280
 """The side, without overlap, that a model takes at once. It holds the memory near 1 GiB."""

@@ -17,9 +17,10 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from surenet.defects.invalid import fill_values, without_filled
 from surenet.estimation.clipping import clipped_pixels
+from surenet.estimation.settling import settled
 from surenet.fitting.adaptation import held_out_cells
-from surenet.invalid import fill_values, without_filled
 from surenet.noise import Noise, PoissonGaussian
 from surenet.noise.base import stein_term
 from surenet.pipeline.apply import Plan
@@ -30,8 +31,7 @@ from surenet.pipeline.provenance import noise_of, provenance
 from surenet.pipeline.run import Run
 from surenet.pipeline.sampling import Sample, take_sample
 from surenet.pipeline.summary import Report, Risk, risk_fields
-from surenet.seeds import seeded
-from surenet.settling import settled
+from surenet.utils.seeds import seeded
 
 _BLOCK = 16
 # How far the posterior variance commonly is from the true error, as a share of it. Rules

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.estimation.bands import row_offsets, stripe_shares, with_stripes_left
-from surenet.invalid import without_filled
+from surenet.defects.banding import row_offsets, stripe_shares, with_stripes_left
+from surenet.defects.invalid import without_filled
 from surenet.noise import Noise
 from surenet.pipeline.planes import ALL, BANDS, Planes, Window
-from surenet.tiling import even_edges
+from surenet.utils.tiling import even_edges
 
 _LONGEST = 2048  # This much of a row measures its offset well enough.
 _MOST_PLANES, _MOST_PIXELS = 32, 2**25  # That are averaged to show a still scene.

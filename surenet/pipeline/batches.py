@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surenet import checkpoint
+from surenet.denoisers import checkpoint
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.base import maps_of

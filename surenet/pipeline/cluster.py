@@ -11,11 +11,11 @@ from uuid import uuid4
 import numpy as np
 import torch
 
-from surenet import tiling
 from surenet.errors import InputError
 from surenet.pipeline.apply import TileFunction
 from surenet.pipeline.run import Run
-from surenet.tiling import Tile
+from surenet.utils import tiling
+from surenet.utils.tiling import Tile
 
 _PATIENCE = 30  # Seconds for a lost worker to come back, if it was the last.
 

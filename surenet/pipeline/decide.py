@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from surenet import faint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import faint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import typical_level
 from surenet.fitting.adaptation import adapt
 from surenet.fitting.methods import fit_method
-from surenet.frame import typical_level
 from surenet.pipeline.apply import LEAST_SIDE, SMALL_PLANE, Plan
 from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Window
 from surenet.pipeline.sampling import Sample, take_sample
 from surenet.pipeline.strength import overstated
-from surenet.seeds import seeded
 from surenet.stacks import choice
 from surenet.stacks.methods import BLINKS, METHODS
 from surenet.stacks.stack import Stack
+from surenet.utils.seeds import seeded
 
 STACK_BYTES = 2**27
 """The pixels of one tile of a stack. Several such arrays are held at once."""

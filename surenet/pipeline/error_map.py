@@ -19,16 +19,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.devices import own_defaults
+from surenet.estimation.settling import settled
 from surenet.noise import Noise
 from surenet.noise.deviation import Deviation
 from surenet.pipeline.apply import Plan, TileFunction
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
 from surenet.pipeline.run import Run
-from surenet.settling import settled
-from surenet.tiling import Cut, Tile
 from surenet.transforms.borders import local_mean
+from surenet.utils.devices import own_defaults
+from surenet.utils.tiling import Cut, Tile
 
 _PROBES = 3  # Each costs one denoising.
 # In noise deviations. It is larger than SURE's, so that float32 resolves it on a high offset.

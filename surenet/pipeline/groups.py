@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from surenet.defects.banding import stripe_shares
+from surenet.denoisers.frame import Frame, is_rgb, prepare
 from surenet.errors import InputError
 from surenet.estimation import Estimate, estimate
-from surenet.estimation.bands import stripe_shares
 from surenet.estimation.choice import with_margin
 from surenet.estimation.misfit import stated_estimate
 from surenet.estimation.mosaics import is_mosaic
-from surenet.frame import Frame, is_rgb, prepare
 from surenet.noise import Gaussian, Noise, PerChannel
 from surenet.noise.base import maps_of
 from surenet.pipeline.banding import room_for_bands, take_bands

@@ -8,13 +8,13 @@ from numbers import Integral, Real
 
 import torch
 
-from surenet import checkpoint
-from surenet.denoiser import Denoiser
-from surenet.devices import choose_device
+from surenet.denoisers import checkpoint
+from surenet.denoisers.denoiser import Denoiser
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.parsing import resolve
 from surenet.shrinkers.methods import METHODS, make_shrinker
+from surenet.utils.devices import choose_device
 
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 _STRONGEST = 5

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet import invalid
-from surenet.axes import Axes, resolve_axes
+from surenet.defects import invalid
 from surenet.errors import InputError
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import maps_of, with_values
 from surenet.noise.poisson import without_pattern
+from surenet.utils.axes import Axes, resolve_axes
 
 ALL = slice(None)
 BANDS = ("row offsets", "column offsets")

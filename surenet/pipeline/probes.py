@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from surenet.noise.deviation import Deviation
-from surenet.seeds import seeded
+from surenet.utils.seeds import seeded
 
 # A draw repeats after this many pixels, which is farther than a result depends on to any extent.
 _PERIOD = 256

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
-from surenet import __version__, checkpoint
+from surenet import __version__
+from surenet.denoisers import checkpoint
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import with_values
 from surenet.pipeline.decide import Decision

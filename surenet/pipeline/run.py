@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from surenet import tiling
-from surenet.devices import keep_freed_memory
 from surenet.pipeline.apply import SIDE, Plan, TileFunction
 from surenet.pipeline.decide import STACK_BYTES, decide
 from surenet.pipeline.groups import find_groups
@@ -18,7 +16,9 @@ from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
 from surenet.stacks import windows
 from surenet.stacks.methods import METHODS
-from surenet.tiling import Cut, Tile
+from surenet.utils import tiling
+from surenet.utils.devices import keep_freed_memory
+from surenet.utils.tiling import Cut, Tile
 
 Progress = Callable[[int, int], None]
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from surenet.invalid import without_filled
+from surenet.defects.invalid import without_filled
 from surenet.noise import Noise
 from surenet.noise.poisson import without_pattern
 from surenet.pipeline.planes import Planes, Window
-from surenet.tiling import even_edges
+from surenet.utils.tiling import even_edges
 
 PIXELS = 600_000
 _SIDE = 256

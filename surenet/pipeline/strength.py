@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from surenet.faint import Remover
-from surenet.frame import Frame
+from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Frame
 from surenet.transforms import from_opponent, to_opponent
 
 

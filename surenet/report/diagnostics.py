@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser, subbands_of
+from surenet.denoisers.denoiser import Denoiser, subbands_of
+from surenet.denoisers.frame import Frame
 from surenet.estimation.blocks import cut_blocks
 from surenet.estimation.levels import fit_line, noise_floor
-from surenet.frame import Frame
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation
 from surenet.report.charts import Curve, chart
-from surenet.seeds import seeded
+from surenet.utils.seeds import seeded
 
 _ORIENTATIONS = ("along rows", "down columns", "diagonal")
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from surenet.devices import computing_in
 from surenet.errors import InputError
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Decimated, Transform
 from surenet.transforms.borders import local_mean
+from surenet.utils.devices import computing_in
 
 # Inputs saturate here, in noise deviations at the finest level. A star a million times the noise
 # then looks like any bright point, and what is taken from it stays the size of the noise.

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from surenet import tiling
 from surenet.noise import Noise
 from surenet.stacks.methods import Method
+from surenet.utils import tiling
 
 _ALL = slice(None)
 

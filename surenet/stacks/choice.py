@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from surenet.faint import Remover
+from surenet.denoisers.faint import Remover
 from surenet.stacks.methods import BLINKS, METHODS, Method
 from surenet.stacks.stack import Stack
 

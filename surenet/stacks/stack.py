@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from surenet import invalid, spikes
-from surenet.frame import Frame, centred
+from surenet.defects import invalid, spikes
+from surenet.denoisers.frame import Frame, centred
+from surenet.estimation.settling import settled
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation, pilot
-from surenet.seeds import seeded
-from surenet.settling import settled
+from surenet.utils.seeds import seeded
 
 _ALL = slice(None)
 _PLANES_OF_A_MAP = 8

@@ -6,12 +6,12 @@ The transform leaves the noise as it is, and packs whatever the planes share int
 import torch
 from torch import Tensor
 
-from surenet import tiling
-from surenet.faint import Remover
+from surenet.denoisers.faint import Remover
 from surenet.stacks.stack import Stack
 from surenet.transforms import Decimated
 from surenet.transforms.borders import local_mean
 from surenet.transforms.cosine import cosine_basis
+from surenet.utils import tiling
 
 # The planes in a group. Eight do no better on thin planes, and worse on thick ones.
 _GROUP = 4

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from surenet import tiling
-from surenet.tiling import Cut, Tile
+from surenet.utils import tiling
+from surenet.utils.tiling import Cut, Tile
 
 Parts = tuple[Any, Any, dict[str, Any]]
 """The data, the mask or None, and the noise's maps."""

@@ -5,10 +5,10 @@ from typing import cast
 
 import torch
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.fitting.losses import with_target
 from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
-from surenet.frame import Frame
 from surenet.training.config import Config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.simulated import SimulatedPatches

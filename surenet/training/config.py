@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from surenet import checkpoint
-from surenet.devices import choose_device
+from surenet.denoisers import checkpoint
 from surenet.errors import InputError
 from surenet.noise.parsing import parse, resolve
 from surenet.simulation.noises import NOISES
 from surenet.transforms.filters import orthogonal_taps
+from surenet.utils.devices import choose_device
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]

@@ -12,7 +12,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
 from surenet.fitting.patches import Patches
 from surenet.noise.deviation import Deviation
 from surenet.noise.spectrum import blur_spectrum, frequency_grid, subband_variances

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, pad
 
-from surenet import checkpoint
+from surenet.denoisers import checkpoint
 from surenet.estimation.cells import CELL, LEVELS, Cells, measure_cells, rough_unit
 from surenet.estimation.network import Estimator, with_three_channels
 from surenet.fitting.descent import descend
 from surenet.fitting.optimizer import Optimizer
-from surenet.seeds import seeded
 from surenet.simulation.noises import QUIET, WHITE, Pair
 from surenet.training.config import Config
 from surenet.training.records import Records
@@ -22,6 +21,7 @@ from surenet.training.simulated import SIDE, Pool
 from surenet.training.sources import fingerprint, load_sources
 from surenet.transforms import Decimated, to_opponent
 from surenet.transforms.borders import local_mean
+from surenet.utils.seeds import seeded
 
 # Noise this far below the picture's own detail does no harm, so its exact size is not asked for.
 _NEGLIGIBLE = 0.12

@@ -12,16 +12,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from surenet import checkpoint
-from surenet.denoiser import Denoiser
-from surenet.devices import own_defaults
+from surenet.denoisers import checkpoint
+from surenet.denoisers.denoiser import Denoiser
 from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches
 from surenet.noise.parsing import resolve
-from surenet.seeds import seeded
 from surenet.shrinkers import Shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import PATH_KEYS, Config, read_config
@@ -30,6 +28,8 @@ from surenet.training.ranks import Ranks, join_ranks
 from surenet.training.records import Records, Row, State, best_row, loss_of_run
 from surenet.training.sources import Source, fingerprint, load_sources
 from surenet.training.validation import Validation
+from surenet.utils.devices import own_defaults
+from surenet.utils.seeds import seeded
 
 Progress = Callable[[int, int], None]
 

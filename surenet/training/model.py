@@ -5,10 +5,10 @@ import inspect
 import torch
 from torch import nn
 
-from surenet import checkpoint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import checkpoint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.network import NetworkDenoiser
 from surenet.errors import InputError
-from surenet.network import NetworkDenoiser
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
 from surenet.training.config import Config

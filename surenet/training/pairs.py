@@ -5,7 +5,7 @@ from torch.nn.functional import avg_pool2d
 
 from surenet.errors import InputError
 from surenet.fitting.exposure import Exposure
-from surenet.seeds import seeded
+from surenet.utils.seeds import seeded
 
 _BLOCK = 8
 _SHARED = 0.1  # Exposures that differ by less than this share of the variance share their noise.

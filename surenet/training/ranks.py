@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, distributed, nn
 
-from surenet.devices import choose_device
 from surenet.errors import InputError
+from surenet.utils.devices import choose_device
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor
 
-from surenet import checkpoint
-from surenet.atomic import atomic_path
+from surenet.denoisers import checkpoint
 from surenet.errors import InputError
 from surenet.training.config import Config
+from surenet.utils.atomic import atomic_path
 
 # These may change between the parts of one run: they do not decide what is learnt.
 _FREE_KEYS = {"data", "pairs", "passes", "output", "device", "tensorboard"}

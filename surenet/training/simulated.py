@@ -11,15 +11,15 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from surenet import checkpoint
-from surenet.denoiser import Denoiser
+from surenet.denoisers import checkpoint
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame, prepare
 from surenet.errors import InputError
 from surenet.estimation import estimate
+from surenet.estimation.settling import settled
 from surenet.fitting.patches import Patches
-from surenet.frame import Frame, prepare
 from surenet.noise.deviation import Deviation
 from surenet.noise.parsing import resolve
-from surenet.settling import settled
 from surenet.simulation.noises import Pair, simulate
 from surenet.simulation.tools import Dice
 from surenet.training.config import Config

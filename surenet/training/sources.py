@@ -13,24 +13,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surenet.defects.invalid import without_filled
+from surenet.denoisers.frame import Frame, prepare
 from surenet.errors import InputError, SurenetWarning
 from surenet.estimation import estimate
 from surenet.estimation.misfit import stated_estimate
 from surenet.fitting.exposure import Exposure, Move
 from surenet.fitting.losses import drawn_from
-from surenet.frame import Frame, prepare
-from surenet.invalid import without_filled
 from surenet.noise import Gaussian, Noise, parse
 from surenet.noise.base import maps_of
 from surenet.noise.parsing import resolve
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.sampling import take_sample
-from surenet.seeds import seeded
-from surenet.tiling import even_edges
 from surenet.training.config import Config
 from surenet.training.images import Given, given_images
 from surenet.training.pairs import check_pair
 from surenet.training.spill import Spill
+from surenet.utils.seeds import seeded
+from surenet.utils.tiling import even_edges
 
 _LUMA = (0.299, 0.587, 0.114)
 # A file is read in parts of about this many pixels, but a plane is cut only beyond the second.

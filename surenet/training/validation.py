@@ -6,16 +6,16 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from surenet.denoiser import Denoiser
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.network import NetworkDenoiser
 from surenet.fitting.losses import PatchRisk, risk_of_input
 from surenet.fitting.patches import Sampler
 from surenet.fitting.verdict import Judge
-from surenet.network import NetworkDenoiser
-from surenet.seeds import seeded
 from surenet.training.batches import Batches
 from surenet.training.config import Config
 from surenet.training.records import Row, best_row
 from surenet.training.sources import Source
+from surenet.utils.seeds import seeded
 
 _BATCHES, _PATCHES = 16, 16
 _WINDOWS, _WINDOW_SIDE = 32, 2  # The side is in patches.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from surenet.devices import constant
+from surenet.utils.devices import constant
 
 _ROWS = {
     3: [[1, 1, 1], [1, 0, -1], [1, -2, 1]],

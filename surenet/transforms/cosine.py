@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from surenet.devices import constant
+from surenet.utils.devices import constant
 
 
 @constant

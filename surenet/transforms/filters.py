@@ -6,9 +6,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from surenet.devices import constant
 from surenet.errors import InputError
 from surenet.transforms.borders import mirror
+from surenet.utils.devices import constant
 
 Taps = tuple[float, ...]
 

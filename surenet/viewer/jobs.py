@@ -10,10 +10,10 @@ import numpy as np
 
 import surenet
 from surenet import io
-from surenet.axes import resolve_axes
-from surenet.files import default_stack, mosaic_of
+from surenet.api.files import default_stack, mosaic_of
 from surenet.io.boxes import Box
 from surenet.pipeline.planes import as_array
+from surenet.utils.axes import resolve_axes
 from surenet.viewer.lazy import Remembered
 from surenet.viewer.settings import Settings
 from surenet.viewer.source import Source, rescaled

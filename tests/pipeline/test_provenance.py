@@ -9,7 +9,7 @@ import safetensors.torch
 import tifffile
 
 import surenet
-from surenet.checkpoint import locate
+from surenet.denoisers.checkpoint import locate
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import surenet
-from surenet import tiling
 from surenet.noise import Gaussian
 from surenet.stacks import windows
 from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
+from surenet.utils import tiling
 
 
 @pytest.fixture

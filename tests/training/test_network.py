@@ -14,7 +14,7 @@ from torch import nn
 
 import surenet
 from surenet import InputError
-from surenet.network import NetworkDenoiser
+from surenet.denoisers.network import NetworkDenoiser
 
 STORED = Path(__file__).parents[1] / "stored"
 

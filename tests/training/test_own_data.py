@@ -10,7 +10,8 @@ import pytest
 import torch
 
 import surenet
-from surenet import InputError, SurenetWarning, checkpoint, io
+from surenet import InputError, SurenetWarning, io
+from surenet.denoisers import checkpoint
 from surenet.training.config import read_config
 from surenet.training.ranks import join_ranks
 from surenet.training.sources import load_sources

@@ -12,16 +12,16 @@ import torch
 
 import surenet
 from surenet import InputError, io
+from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
 from surenet.fitting.losses import PatchRisk, recorrupt
 from surenet.fitting.patches import Patches, Sampler
-from surenet.frame import Frame, prepare
-from surenet.seeds import seeded
 from surenet.shrinkers.methods import make_shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import parse_overrides, read_config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.sources import Source, load_sources
+from surenet.utils.seeds import seeded
 
 ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests/stored"

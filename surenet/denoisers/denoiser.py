@@ -8,18 +8,18 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from surenet import crisp, faint
-from surenet.devices import plain_tensors
+from surenet.defects.banding import stripe_shares, without_bands
+from surenet.denoisers import crisp, faint
+from surenet.denoisers.frame import Frame, centred, is_rgb, prepare
 from surenet.errors import InputError
-from surenet.estimation.bands import stripe_shares, without_bands
-from surenet.frame import Frame, centred, is_rgb, prepare
 from surenet.noise import Gaussian, Noise
 from surenet.noise.deviation import Deviation
 from surenet.noise.gaussian import as_noise
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Transform, from_opponent, to_opponent
 from surenet.transforms.borders import mirror
-from surenet.views import PASSES, View
+from surenet.transforms.symmetries import PASSES, View
+from surenet.utils.devices import plain_tensors
 
 
 class Denoiser(nn.Module):

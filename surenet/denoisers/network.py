@@ -5,13 +5,13 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from surenet.denoiser import Denoiser
-from surenet.devices import computing_in
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.errors import InputError, SurenetWarning
-from surenet.frame import Frame
 from surenet.shrinkers.base import Shrinker
 from surenet.transforms import Decimated, from_opponent, to_opponent
 from surenet.transforms.borders import local_mean, mirror
+from surenet.utils.devices import computing_in
 
 _SIGMA = 0.1  # The noise that a network sees. Most are designed for 25 in 255, or thereabouts.
 _MEAN_STEPS = (1, 3, 9)  # A mean over 27x27 pixels.

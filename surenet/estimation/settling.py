@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from surenet.defects.invalid import FILLED_SIDE, gaps
 from surenet.estimation.cells import CELL, LEVELS
 from surenet.estimation.learnt import find_factors, reach_of_factors
-from surenet.invalid import FILLED_SIDE, gaps
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import with_values
 from surenet.noise.poisson import without_pattern

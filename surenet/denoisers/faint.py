@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from surenet.frame import Frame, concatenated
+from surenet.denoisers.frame import Frame, concatenated
 from surenet.noise.deviation import PILOT_REACH, Deviation, pilot
 from surenet.transforms import Decimated
 from surenet.transforms.borders import local_mean

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from surenet.invalid import bridged
+from surenet.defects.invalid import bridged
 from surenet.transforms.borders import mirror
 
 REACH = 2

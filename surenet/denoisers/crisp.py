@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from surenet.faint import Remover
-from surenet.frame import Frame, concatenated
+from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Frame, concatenated
 from surenet.noise.base import STEP
-from surenet.seeds import seeded
 from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.borders import local_mean
+from surenet.utils.seeds import seeded
 
 _WINDOWS, _SIDE = 16, 64
 _BUSY = 4.0  # A place is busy from about this energy on.

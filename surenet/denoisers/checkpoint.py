@@ -12,14 +12,14 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
-from surenet.atomic import atomic_path
-from surenet.best import Best
-from surenet.denoiser import Denoiser
-from surenet.devices import own_defaults
+from surenet.denoisers.best import Best
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.network import Network, NetworkDenoiser
 from surenet.errors import InputError
-from surenet.network import Network, NetworkDenoiser
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
+from surenet.utils.atomic import atomic_path
+from surenet.utils.devices import own_defaults
 
 FORMAT = 1
 SHIPPED = ("gray", "color", "fast", "best")
@@ -125,7 +125,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if name == "best":
         raise InputError(_NO_FILE)
     if name in SHIPPED:
-        return Path(__file__).parent / "weights" / f"{name}.safetensors"
+        return Path(__file__).parents[1] / "weights" / f"{name}.safetensors"
     if not os.path.exists(name):
         raise InputError(f"{name}: no such checkpoint; give a path or one of {', '.join(SHIPPED)}")
     return Path(name)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from surenet import invalid, spikes
+from surenet.defects import invalid, spikes
+from surenet.estimation.settling import settled
 from surenet.noise import Gaussian, Noise, PerChannel
 from surenet.noise.base import Function
 from surenet.noise.deviation import Deviation
-from surenet.settling import settled
 
 REACH = invalid.REACH + spikes.REACH
 """How many pixels away ``prepare`` looks, beyond the noise model's own reach."""

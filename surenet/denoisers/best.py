@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from surenet import non_local
-from surenet.denoiser import Denoiser, noise_in_views
-from surenet.frame import Frame
+from surenet.denoisers import non_local
+from surenet.denoisers.denoiser import Denoiser, noise_in_views
+from surenet.denoisers.frame import Frame
 from surenet.noise.base import STEP
-from surenet.seeds import seeded
 from surenet.transforms import from_opponent, to_opponent
-from surenet.views import View
+from surenet.transforms.symmetries import View
+from surenet.utils.seeds import seeded
 
 # No view is negated. Light and shade are not alike in pictures, and the networks have learnt that.
 _VIEWS = (

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from surenet.devices import plain_tensors
 from surenet.errors import InputError
+from surenet.estimation.settling import settled
 from surenet.noise import Gaussian, Noise
 from surenet.noise.base import Function
 from surenet.noise.gaussian import as_noise
-from surenet.seeds import seeded
-from surenet.settling import settled
+from surenet.utils.devices import plain_tensors
+from surenet.utils.seeds import seeded
 
 
 @plain_tensors()

@@ -13,8 +13,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from surenet import __version__, io
-from surenet.atomic import Batch, check_free, writing
-from surenet.devices import own_defaults
 from surenet.errors import InputError, SurenetWarning
 from surenet.noise import Poisson
 from surenet.pipeline import cluster
@@ -25,7 +23,9 @@ from surenet.pipeline.planes import Planes
 from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import Report
-from surenet.tiling import Tile
+from surenet.utils.atomic import Batch, check_free, writing
+from surenet.utils.devices import own_defaults
+from surenet.utils.tiling import Tile
 
 PathLike = str | os.PathLike[str]
 

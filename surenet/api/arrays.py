@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from surenet.denoiser import Denoiser
-from surenet.devices import own_defaults
+from surenet.denoisers.denoiser import Denoiser
 from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.methods import fit_method
 from surenet.noise import Noise
@@ -26,6 +25,7 @@ from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import batch_report
+from surenet.utils.devices import own_defaults
 
 
 @own_defaults()

@@ -1,0 +1,1 @@
+"""What finds the noise in a frame, and the checkpoints that store it."""

@@ -1,0 +1,1 @@
+"""Stein's unbiased risk estimate, and what is solved with it."""

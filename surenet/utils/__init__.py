@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of noise: atomic writes, axes, devices, seeds and tiling."""

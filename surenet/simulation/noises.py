@@ -1,19 +1,37 @@
-"""The kinds of noise, and pairs of exposures of random scenes under them."""
+"""The kinds of noise. Each takes a scene, draws its own settings, and gives an ``Exposure``."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from surenet.simulation import scenes
 from surenet.simulation.camera import Exposure, camera
-from surenet.simulation.tools import Dice, as_jpeg, blurred, luminance, rounded
+from surenet.simulation.tools import (
+    Dice,
+    as_jpeg,
+    blurred,
+    grid,
+    luminance,
+    polar_frequencies,
+    rounded,
+)
 
-QUIET = 0.25
-"""The deviation of the second exposure's noise, beside that of the first."""
+
+@dataclass(frozen=True)
+class Counter:
+    """Exposures whose variance is ``gain * level + read^2``, and that were not clipped."""
+
+    expose: Exposure
+    gain: float
+    read: float
+
+    def __call__(self, strength: float) -> Tensor:
+        return self.expose(strength)
 
 
 def white(scene: Tensor, dice: Dice) -> Exposure:
@@ -34,7 +52,7 @@ def sensor(scene: Tensor, dice: Dice) -> Exposure:
         counts = torch.poisson(light * photons, dice.generator)
         return store(counts / photons + strength * read / peak * dice.normal(*scene.shape))
 
-    return expose
+    return expose if store is rounded else Counter(expose, 1 / peak, read / peak)
 
 
 def uneven(scene: Tensor, dice: Dice) -> Exposure:
@@ -91,50 +109,122 @@ def none(scene: Tensor, dice: Dice) -> Exposure:
     return lambda _: picture
 
 
-NOISES: dict[str, Callable[[Tensor, Dice], Exposure]] = {
-    noise.__name__: noise for noise in (white, sensor, uneven, resampled, grain, jpeg, camera, none)
-}
-WHITE = ("white", "sensor", "uneven")
+def scanner(scene: Tensor, dice: Dice) -> Exposure:
+    """Nearly white noise: up to twice as strong at coarse scales, often along one axis only."""
+    radius, angle = polar_frequencies(scene.shape[-1])
+    along = radius * dice.choice([torch.ones(()), angle.cos().abs(), angle.sin().abs()])
+    excess = dice.log_uniform(0.1, 1.2) * (-((dice.log_uniform(0.5, 3) * along) ** 2) / 2).exp()
+    deviation = dice.log_uniform(2, 70) / 255 * dice.choice([torch.ones(()), _curve(scene, dice)])
+    return _added(scene, deviation, dice, lambda: dice.field(1 + excess, scene.shape[1]))
 
 
-class Pair(NamedTuple):
-    """Two exposures of one scene, with independent noise: (1, channel, side, side)."""
+def speckle(scene: Tensor, dice: Dice) -> Exposure:
+    """Coherent light or sound, of 1 to 16 looks, shown as intensity, amplitude or in decibels."""
+    looks, power = round(dice.log_uniform(1, 16)), dice.choice([1, 0.5, 0], [2, 1, 1])
+    widths = dice.choice([(0, 0), (dice.uniform(0.2, 0.8), dice.log_uniform(0.3, 1.8))])
 
-    kind: str
-    noisy: Tensor
-    quiet: Tensor
+    def draw() -> Tensor:
+        gamma = dice.numbers.standard_gamma(looks, scene.shape, np.float32) + 1e-6
+        grains = blurred(torch.from_numpy(gamma), *widths)
+        grains = grains**power if power else grains.log()
+        return grains / grains.mean() - 1 if power else grains - grains.mean()
+
+    # The logarithm makes the noise additive.
+    return _added(scene, scene + 0.003 if power else dice.uniform(0.04, 0.2), dice, draw)
 
 
-def simulate(
-    pictures: scenes.Photographs, shares: Mapping[str, float], side: int, dice: Dice, grey: float
-) -> Pair:
-    """A random scene under a random noise. ``grey`` is the chance that it has one channel."""
-    kind = dice.choice(list(shares), list(shares.values()))
-    wide = side + 16  # Cropped afterwards, so that no grid lies in a known place.
-    subjects: list[Callable[[], Tensor]] = [
-        lambda: scenes.photograph(
-            pictures, wide, dice, soft=kind == "camera" and dice.chance(0.85)
-        ),
-        lambda: scenes.texture(pictures, wide, dice),
-        lambda: scenes.stars(wide, dice),
-        lambda: scenes.text(wide, dice),
-        lambda: scenes.shading(wide, dice),
+def streaks(scene: Tensor, dice: Dice) -> Exposure:
+    """Filtered back-projection: noise with a ramp for its power, drawn out where rays are few."""
+    side = scene.shape[-1]
+    radius, angle = polar_frequencies(side)
+    ramp = (radius + 0.05).sqrt() * (-((dice.uniform(0.3, 1.3) * radius) ** 2) / 2).exp()
+    direction, strength = dice.uniform(0, math.pi), dice.uniform(0, 2.5)
+    fans = [
+        ramp * (strength * (2 * (angle - direction - turn)).cos()).exp()
+        for turn in (0, dice.uniform(0, 1))
     ]
-    odds = {"camera": (90, 6, 1, 2, 1), "none": (45, 40, 8, 7, 0)}.get(kind, (58, 13, 18, 3, 8))
-    scene, as_grey = (
-        dice.choice(subjects, odds)(),
-        dice.chance(grey / (4 if kind == "camera" else 1)),
+    between = (2 * dice.smooth_field(side, 2)).sigmoid()
+    level = dice.log_uniform(2, 50) / 255 * (0.25 * dice.smooth_field(side, 3)).exp()
+
+    def draw() -> Tensor:
+        first, second = (dice.field(fan, scene.shape[1]) for fan in fans)
+        return between.sqrt() * first + (1 - between).sqrt() * second
+
+    return _added(scene, level, dice, draw)
+
+
+def heavy(scene: Tensor, dice: Dice) -> Exposure:
+    """White noise with heavy tails: Student's t."""
+    freedom = dice.log_uniform(3, 12)
+
+    def draw() -> Tensor:
+        return torch.from_numpy(dice.numbers.standard_t(freedom, scene.shape)).float()
+
+    return _added(scene, dice.log_uniform(2, 40) / 255, dice, draw)
+
+
+def bent(scene: Tensor, dice: Dice) -> Exposure:
+    """White noise whose variance is no straight line of the level, as after a gamma curve."""
+    return _added(scene, dice.log_uniform(3, 70) / 255 * _curve(scene, dice), dice)
+
+
+def confined(scene: Tensor, dice: Dice) -> Exposure:
+    """Noise in a part of the picture only. The rest is blank, or a clean inset."""
+    side = scene.shape[-1]
+    rows, columns = grid(side)
+    disc = torch.hypot(rows - side * dice.uniform(), columns - side / 2) < side * 0.55
+    box = (rows > side * dice.uniform(0, 0.6)) & (columns > side * dice.uniform(0, 0.4))
+    inside = dice.choice([disc, box, dice.smooth_field(side, 4) > -0.3])
+    rest = dice.choice([scene, 0 * scene, 0 * scene + dice.uniform()])
+    expose = dice.choice([white, sensor, scanner, grain])(scene, dice)
+    return lambda strength: expose(strength).where(inside, rest)
+
+
+def tinted(scene: Tensor, dice: Dice) -> Exposure:
+    """A noisy grey picture that was toned, so that all its colours share one noise."""
+    expose = dice.choice([white, sensor, grain], [3, 1, 2])(luminance(scene), dice)
+    tint = (dice.log_uniform(0.05, 0.6) * dice.normal(1, scene.shape[1], 1, 1)).exp()
+    store = rounded if dice.below(2) else torch.clone
+    return lambda strength: store(expose(strength) * tint / tint.max())
+
+
+def mosaic(scene: Tensor, dice: Dice) -> Exposure:
+    """A Bayer sensor's counts as they are, whose pattern of colours is part of the scene."""
+    gains = dice.uniform(0.4, 1), 1, dice.uniform(0.4, 1)
+    light = torch.empty_like(scene[:, :1])
+    for colour, row, column in (0, 0, 0), (1, 0, 1), (1, 1, 0), (2, 1, 1):
+        sites = ..., slice(row, None, 2), slice(column, None, 2)
+        light[sites] = gains[colour] * scene[:, colour % scene.shape[1]][sites]
+    return sensor(light.expand_as(scene), dice)
+
+
+NOISES: dict[str, Callable[[Tensor, Dice], Exposure]] = {
+    noise.__name__: noise
+    for noise in (
+        *(white, sensor, uneven, bent, heavy, mosaic, scanner, speckle, streaks),
+        *(resampled, grain, jpeg, camera, confined, tinted, none),
     )
-    expose = NOISES[kind](luminance(scene) if as_grey and kind != "camera" else scene, dice)
-    top, left, turn = dice.below(16), dice.below(16), dice.below(4)
-    both = torch.cat([expose(1.0), expose(QUIET)])[..., top : top + side, left : left + side]
-    both = (luminance(both) if as_grey else both).rot90(turn, (2, 3))
-    return Pair(kind, both[:1], both[1:])
+}
+WHITE = ("white", "sensor", "uneven", "bent", "heavy", "mosaic")
+"""The kinds in which each pixel's noise is independent of any other's."""
 
 
-def _added(scene: Tensor, sigma: float | Tensor, dice: Dice) -> Exposure:
+def _curve(scene: Tensor, dice: Dice) -> Tensor:
+    """Each pixel's relative deviation: rising with the level, falling, or peaking between."""
+    level = scene.clamp(0, 1)
+    rising = (level + dice.log_uniform(0.003, 0.3)) ** dice.uniform(0.2, 1)
+    saturating = rising * (1 + dice.log_uniform(0.02, 0.5) - level) ** dice.uniform(0.5, 1.5)
+    curve = dice.choice([rising, saturating, rising**-0.5], [3, 3, 1])
+    return curve / curve.square().mean().sqrt()
+
+
+def _added(
+    scene: Tensor, sigma: float | Tensor, dice: Dice, draw: Callable[[], Tensor] | None = None
+) -> Exposure:
+    """``scene + sigma draw()``, at times stored in 8 bits. The default draw is white."""
     store = rounded if dice.chance(0.3) else torch.clone
-    return lambda strength: store(scene + strength * sigma * dice.normal(*scene.shape))
+    noise = draw or (lambda: dice.normal(*scene.shape))
+    return lambda strength: store(scene + strength * sigma * noise())
 
 
 def _saved(dice: Dice) -> Callable[[Tensor], Tensor]:

@@ -50,6 +50,29 @@ class Dice:
         """Random values of size 1 that change over ``side / knots`` pixels."""
         return interpolate(self.normal(1, 1, knots, knots), (side, side), mode="bicubic")
 
+    def field(self, response: Tensor, channels: int = 1) -> Tensor:
+        """Gaussian noise of deviation 1, with this response at ``polar_frequencies``."""
+        side = len(response)
+        response = response / response.max()
+        field = filtered(self.normal(1, channels, side, side), response)
+        return field / response.square().mean().sqrt()
+
+
+def grid(side: int) -> tuple[Tensor, ...]:
+    """Each pixel's row and column."""
+    return torch.meshgrid(*[torch.arange(float(side))] * 2, indexing="ij")
+
+
+def polar_frequencies(side: int) -> tuple[Tensor, Tensor]:
+    """The size, in radians a pixel, and the direction of each frequency of ``rfft2``."""
+    down, across = torch.fft.fftfreq(side)[:, None], torch.fft.rfftfreq(side)
+    return 2 * math.pi * torch.hypot(down, across), torch.atan2(down, across)
+
+
+def filtered(x: Tensor, response: Tensor) -> Tensor:
+    """``x``, taken as periodic, through a filter that is given at ``polar_frequencies``."""
+    return torch.fft.irfft2(torch.fft.rfft2(x) * response, x.shape[2:])
+
 
 def blurred(x: Tensor, width: float, across: float | None = None) -> Tensor:
     """A Gaussian blur of deviation ``width`` down the columns, and ``across`` along the rows."""

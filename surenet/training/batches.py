@@ -7,6 +7,7 @@ import torch
 
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
+from surenet.errors import InputError
 from surenet.fitting.losses import with_target
 from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
 from surenet.training.config import Config
@@ -15,6 +16,7 @@ from surenet.training.simulated import SimulatedPatches
 from surenet.training.sources import Source
 
 _MOST_MISSING = 0.25
+_EXCESS, _SPREAD = 0.04, 0.11  # The mean and deviation of log(true noise / stated noise).
 
 
 class Batches:
@@ -23,8 +25,12 @@ class Batches:
     def __init__(self, sources: list[Source], model: Denoiser, config: Config) -> None:
         self.model, self.config = model, config
         self.simulated = SimulatedPatches(sources, model, config) if config.simulated else None
+        # A colour run also loads grey pictures, which only the simulator can use.
+        whole = [source for source in sources if source.exposure.rgb == model.color]
+        if not whole:
+            raise InputError("config key 'color' needs RGB images to train on, and to hold out")
         self.sampler = Sampler(
-            [source.frame or source.exposure for source in sources],
+            [source.frame or source.exposure for source in whole],
             config.patch,
             augment=True,
             candidates=config.candidates,
@@ -58,4 +64,22 @@ class Batches:
                 parts.append(recorrupt_correlated(patch, model, generator))
             else:
                 parts.append(with_target(crop, model, a, generator))
-        return joined(parts)
+        batch = joined(parts)
+        return _misstated(batch, config.misstated, generator) if config.misstated else batch
+
+
+def _misstated(patches: Patches, share: float, generator: torch.Generator) -> Patches:
+    """The batch, with the noise of some patches made other than their frame says.
+
+    A model that was only ever told the truth takes any excess over it for the scene, and on a
+    smooth one loses 10 dB to a level that is 10% low. Too high a level costs little in any case,
+    so the factors lean to the other side.
+    """
+    count = len(patches.probe)
+    logs = _EXCESS + _SPREAD * torch.randn(count, generator=generator)
+    factor = (logs * (torch.rand(count, generator=generator) < share)).exp()
+    each = factor.view(-1, *[1] * (patches.probe.ndim - 1))
+    assert patches.target is not None
+    frame = replace(patches.frame, pixels=patches.frame.pixels * each)
+    weight = (1 if patches.weight is None else patches.weight) / factor**2
+    return Patches(frame, patches.probe * each, patches.target * each, weight)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from surenet.denoisers import checkpoint
 from surenet.errors import InputError
 from surenet.noise.parsing import parse, resolve
-from surenet.simulation.noises import NOISES
+from surenet.simulation import NOISES
 from surenet.transforms.filters import orthogonal_taps
 from surenet.utils.devices import choose_device
 
@@ -20,7 +20,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Text = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
 ListOf = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
-PATH_KEYS = ("data", "pairs", "output", "init")
+PATH_KEYS = ("data", "pairs", "output", "init", "scene_model")
 
 
 class _Strict(BaseModel):
@@ -52,6 +52,7 @@ class Config(_Strict):
     simulator: dict[str, Positive] = {}
     simulated: Annotated[float, Field(ge=0, le=1)] = 0.0
     exposures: Count = 4000
+    scene_model: Text = "fast"
     estimator: bool = False
 
     method: Literal["bump", "mlp", "net"] | None = None
@@ -67,6 +68,7 @@ class Config(_Strict):
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
     binned: Annotated[float, Field(ge=0, le=1)] = 0.0
     weak: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    misstated: Annotated[float, Field(ge=0, le=1)] = 0.0
     balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     steps: Count = 2000
     batch: Count = 12
@@ -106,6 +108,7 @@ def read_config(
         "wavelet": orthogonal_taps,
         "device": choose_device,
         "init": checkpoint.locate,
+        "scene_model": checkpoint.locate,
     }
     for key, check in checks.items():
         try:
@@ -127,6 +130,8 @@ def read_config(
         raise InputError("config keys 'weak' and 'simulated' are shares, and sum to more than 1")
     if config.loss == "sure" and config.simulated:
         raise InputError("config key 'simulated' gives targets, which loss 'sure' cannot use")
+    if config.loss == "sure" and config.misstated:
+        raise InputError("config key 'misstated' needs a target, which loss 'sure' has not")
     if config.loss == "sure" and config.balance:
         raise InputError("config key 'balance' needs a target, and so loss = 'recorrupted'")
     if config.loss == "sure" and config.precision != "float32":

@@ -14,7 +14,7 @@ from surenet.estimation.cells import CELL, LEVELS, Cells, measure_cells, rough_u
 from surenet.estimation.network import Estimator, with_three_channels
 from surenet.fitting.descent import descend
 from surenet.fitting.optimizer import Optimizer
-from surenet.simulation.noises import QUIET, WHITE, Pair
+from surenet.simulation import QUIET, WHITE, Pair
 from surenet.training.config import Config
 from surenet.training.records import Records
 from surenet.training.simulated import SIDE, Pool

@@ -116,11 +116,14 @@ def _sources(
     """Every plane of an image. What speaks against its noise model is added to ``doubts``."""
     planes = Planes.of(first.data, axes=first.axes, mask=first.mask)
     other = None if second is None else _paired(planes, second, config)
-    if min(planes.size) < config.patch or (config.color and not planes.color):
+    rgb = config.color and planes.color
+    # The simulator paints grey pictures, and mixes them as dyes.
+    usable = rgb or not config.color or bool(config.simulate and config.simulator)
+    if min(planes.size) < config.patch or not usable:
         return
     generator = seeded(config.seed, 1, index)
     stated = parse(config.simulate) if config.simulate else resolve(config.noise, None)
-    for group in planes.with_maps(stated).groups(joint=config.color or config.luminance):
+    for group in planes.with_maps(stated).groups(joint=rgb or config.luminance):
         mixed = config.luminance and not config.color and group.channels == 3
         model = _noise_of(group, stated, mixed, bool(config.simulate), doubts)
         for window in _parts(group):
@@ -131,7 +134,7 @@ def _sources(
             if other is not None:
                 twin = _read(replace(group, data=other.data, mask=other.mask), window, mixed)
             if noise.variance(pixels).nan_to_num().max() > 0:
-                yield from _planes_of(Exposure.of(pixels, noise, config.color, twin), config)
+                yield from _planes_of(Exposure.of(pixels, noise, bool(rgb), twin), config)
 
 
 def _paired(planes: Planes, second: Given, config: Config) -> Planes:

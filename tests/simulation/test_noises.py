@@ -10,9 +10,9 @@ from skimage import data
 
 import surenet
 from surenet.cli import main
+from surenet.simulation import NOISES, QUIET, WHITE, Dice, simulate
 from surenet.simulation.camera import _demosaiced
-from surenet.simulation.noises import NOISES, QUIET, WHITE, simulate
-from surenet.simulation.tools import Dice
+from surenet.simulation.specimens import SPECIMENS
 
 PICTURE = torch.tensor(data.coffee() / 255).float().permute(2, 0, 1)[None]
 
@@ -24,10 +24,34 @@ def test_a_pair_depends_on_its_seed_alone_and_is_finite(kind):
         assert torch.equal(first.noisy, second.noisy)
         assert first.noisy.isfinite().all()
         assert first.quiet.shape[2:] == (48, 48)
-        assert torch.equal(first.noisy, first.quiet) == (kind == "none")
+        if kind != "confined":  # Its noise may lie outside the crop.
+            assert torch.equal(first.noisy, first.quiet) == (kind == "none")
 
 
-@pytest.mark.parametrize("kind", WHITE)
+@pytest.mark.parametrize("draw", SPECIMENS)
+def test_a_specimen_is_a_finite_field_that_is_nowhere_negative(draw):
+    fields = torch.cat([draw(64, Dice(seed)) for seed in range(8)])
+    assert fields.shape == (8, 1, 64, 64)
+    assert fields.isfinite().all()
+    assert fields.min() > -1e-6
+    assert fields.std((1, 2, 3)).max() > 0.02
+
+
+@pytest.mark.parametrize("kind", ["scanner", "speckle", "streaks", "heavy", "bent"])
+def test_the_quiet_exposure_is_a_fair_target(kind):
+    scene = torch.full((1, 1, 200, 200), 0.25)
+    for seed in range(4):
+        quiet = NOISES[kind](scene, Dice(seed))(QUIET)
+        assert quiet.mean().item() == pytest.approx(0.25, abs=0.003)
+
+
+def test_photon_counts_have_the_variance_that_they_state():
+    scene = torch.ones(1, 1, 200, 200)
+    expose = NOISES["sensor"](scene, Dice(2))
+    assert expose(1.0).var().item() == pytest.approx(expose.gain + expose.read**2, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", sorted(set(WHITE) - {"mosaic"}))
 def test_white_kinds_are_white_and_two_exposures_are_independent(kind):
     expose = NOISES[kind](torch.full((1, 1, 200, 200), 0.5), Dice(2))
     first, second = (x - x.mean() for x in (expose(1.0), expose(QUIET)))

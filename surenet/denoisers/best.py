@@ -8,7 +8,7 @@ from torch import Tensor
 from surenet.denoisers import non_local
 from surenet.denoisers.denoiser import Denoiser, noise_in_views
 from surenet.denoisers.frame import Frame
-from surenet.noise.base import STEP
+from surenet.noise.divergence import STEP
 from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.symmetries import View
 from surenet.utils.seeds import seeded
@@ -70,7 +70,7 @@ class Best(Denoiser):
             window = window.to(device)
             probe = window.probe(generator)
             removed, change = model._stages(window, 1)
-            moved = model._stages(window.plus(STEP * probe), 1)[1]
+            moved = model._stages(window + STEP * probe, 1)[1]
             terms = removed * change - probe * (moved - change) / STEP
             gain += (terms * window.weights).sum().item()
             size += (change.square() * window.weights).sum().item()

@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 
 from surenet.denoisers.faint import Remover
 from surenet.denoisers.frame import Frame, concatenated
-from surenet.noise.base import STEP
+from surenet.noise.divergence import STEP
 from surenet.transforms import from_opponent, to_opponent
 from surenet.transforms.borders import local_mean
 from surenet.utils.seeds import seeded
@@ -47,7 +47,7 @@ def shares_for(remove: Remover, frame: Frame, device: torch.device) -> Tensor | 
     windows = concatenated(frame.windows(count, _SIDE)).to(device)
     probe = windows.probe(seeded(0))
     removed = remove(windows)
-    response = (remove(windows.plus(STEP * probe)) - removed) / STEP
+    response = (remove(windows + STEP * probe) - removed) / STEP
     if frame.rgb:
         probe, removed, response = map(to_opponent, (probe, removed, response))
     busy = _busyness(windows)

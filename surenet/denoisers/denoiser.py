@@ -13,7 +13,6 @@ from surenet.denoisers import crisp, faint
 from surenet.denoisers.frame import Frame, centred, is_rgb, prepare
 from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
-from surenet.noise.deviation import Deviation
 from surenet.noise.gaussian import as_noise
 from surenet.shrinkers.base import Shrinker, Subbands
 from surenet.transforms import Transform, from_opponent, to_opponent
@@ -148,39 +147,6 @@ class Denoiser(nn.Module):
                 f"a colour model takes 3 channels, not {batch.shape[1]}; use a grey model"
             )
 
-    # The same steps for callers who stabilise the pixels themselves. ``profile`` is each subband's
-    # deviation, (batch or 1, channel, level, orientation), and ``local`` each pixel's; None is 1.
-
-    def removed(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Tensor:
-        """The estimate of the noise in a stabilised batch."""
-        return self.noise_in(_frame_of(stable, profile, local))
-
-    def subbands(self, stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Subbands:
-        """What the shrinker sees of a stabilised batch."""
-        return subbands_of(self, _frame_of(stable, profile, local))
-
-    def noise_layout(
-        self, noise: Noise, stable: Tensor, shortfall: Tensor | None = None
-    ) -> tuple[Tensor | None, Tensor | None]:
-        """The ``profile`` and ``local`` that describe ``noise`` on a stabilised batch."""
-        profile = noise.profile(self.transform, stable.shape[1], self.color)
-        local = self.local_deviation(noise, stable, shortfall)
-        return None if profile is None else profile[None].to(stable), local
-
-    def local_deviation(
-        self, noise: Noise, stable: Tensor, shortfall: Tensor | None
-    ) -> Tensor | None:
-        """The ``local`` of a stabilised batch, given ``noise.shortfall`` of its pixels."""
-        if shortfall is None or not self.takes_shortfall:
-            return noise.local_deviation(stable)
-        # The shortfall is itself noisy, and too low a level costs more than too high a one.
-        return (1.1 * shortfall).clamp(0.4, 1).to(stable)
-
-    @property
-    def takes_shortfall(self) -> bool:
-        """Whether ``local_deviation`` uses a shortfall. A fit learns it by itself."""
-        return self.shrinker._pretrained
-
 
 def noise_in_views(model: Denoiser, frame: Frame, views: Sequence[View]) -> Tensor:
     """The mean of the noise that the model finds in each view of a frame."""
@@ -249,7 +215,3 @@ def subbands_of(model: Denoiser, frame: Frame) -> Subbands:
 def _grouped(model: Denoiser, x: Tensor) -> Tensor:
     """Channels that are shrunk one at a time become items of the batch."""
     return x if model.color else x.flatten(0, 1)[:, None]
-
-
-def _frame_of(stable: Tensor, profile: Tensor | None, local: Tensor | None) -> Frame:
-    return Frame(centred(stable), Deviation(None if local is None else local.square(), profile))

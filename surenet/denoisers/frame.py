@@ -9,8 +9,8 @@ from torch import Tensor
 
 from surenet.defects import invalid, spikes
 from surenet.estimation.settling import settled
-from surenet.noise import Gaussian, Noise, PerChannel
-from surenet.noise.base import Function
+from surenet.noise import Noise
+from surenet.noise.base import Function, silent_channels
 from surenet.noise.deviation import Deviation
 
 REACH = invalid.REACH + spikes.REACH
@@ -68,7 +68,7 @@ class Frame:
     def to(self, device: torch.device, dtype: torch.dtype = torch.float32) -> "Frame":
         return self.moved(lambda x: (x.to(dtype) if x.is_floating_point() else x).to(device))
 
-    def plus(self, change: Tensor) -> "Frame":
+    def __add__(self, change: Tensor) -> "Frame":
         """Other pixels, said to have the same noise."""
         return replace(self, pixels=self.pixels + change)
 
@@ -165,11 +165,11 @@ def is_rgb(noisy: Tensor, noise: Noise | None) -> bool:
     Grey saved as RGB has the same noise in each, and an overlay of two stains has an empty third.
     Either would be harmed by the rotation into opponent colour.
     """
-    if noisy.shape[1] != 3 or getattr(noise, "opponent", None) is not None:
-        return noisy.shape[1] == 3
-    models = noise.models if isinstance(noise, PerChannel) else [noise]
-    sigmas = [model.sigma for model in models if isinstance(model, Gaussian)]
-    if any(not isinstance(s, Tensor) and 0 in (s if isinstance(s, tuple) else [s]) for s in sigmas):
+    if noisy.shape[1] != 3:
+        return False
+    if noise is not None and noise.parameters().get("opponent"):
+        return True  # The noise was stated for the colours together.
+    if noise is not None and silent_channels(noise, 3).any():
         return False
     pixels = noisy.detach().transpose(0, 1).flatten(1)
     pixels = pixels[:, :: max(1, pixels.shape[1] // 20_000) | 1]

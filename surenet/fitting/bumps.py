@@ -13,7 +13,7 @@ from torch import Tensor
 from surenet.denoisers.denoiser import Denoiser, components, subbands_of
 from surenet.denoisers.frame import Frame
 from surenet.fitting.subbands import coefficients
-from surenet.noise.base import STEP
+from surenet.noise.divergence import STEP
 from surenet.scalar.bump_basis import bump_windows, summed_windows
 from surenet.shrinkers.bump import LARGEST_VALUE, Bump
 from surenet.transforms import Stationary
@@ -98,7 +98,7 @@ def _in_the_image(
     transform, pixels = model.transform, frame.pixels
     assert isinstance(transform, Stationary)
     probe = frame.probe(generator)
-    bands, moved = subbands_of(model, frame), subbands_of(model, frame.plus(STEP * probe))
+    bands, moved = subbands_of(model, frame), subbands_of(model, frame + STEP * probe)
     valid = frame.weights.repeat_interleave(len(bands.lows[0]) // len(pixels), 0)
     probe = valid * components(model, frame, probe)
     # <b, S d> = <S^T b, d>: taking the probe to the subbands once spares a second synthesis.

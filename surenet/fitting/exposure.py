@@ -8,8 +8,7 @@ from torch import Tensor
 
 from surenet.defects import invalid
 from surenet.estimation.settling import settled
-from surenet.noise import Noise, PerChannel
-from surenet.noise.base import with_values
+from surenet.noise import Noise
 
 Move = Callable[[Tensor], Tensor]
 
@@ -62,8 +61,7 @@ class Exposure:
 
     @property
     def correlated(self) -> bool:
-        models = self.noise.models if isinstance(self.noise, PerChannel) else [self.noise]
-        return any(type(model).profile is not Noise.profile for model in models)
+        return self.noise.correlated
 
     def mean_variance(self) -> float:
         variance = self.noise.variance(self.pixels.double()).clamp(min=0)
@@ -87,8 +85,4 @@ def _measured(pixels: Tensor, noise: Noise) -> Tensor:
 
 
 def _moved_maps(noise: Noise, move: Move) -> Noise:
-    if isinstance(noise, PerChannel):
-        return PerChannel([_moved_maps(model, move) for model in noise.models])
-    values = {name: getattr(noise, name) for name in noise._may_be_maps}
-    maps = {name: move(x) for name, x in values.items() if len(getattr(x, "shape", ())) > 1}
-    return with_values(noise, maps)
+    return noise.with_maps(lambda values: move(values) if values.ndim > 1 else values)

@@ -13,7 +13,7 @@ from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
 from surenet.fitting.halves import half_difference, prepare_half
 from surenet.fitting.patches import Patches, collate, is_white, tabulated
-from surenet.noise.base import STEP
+from surenet.noise.divergence import response
 
 # Where a variance map is zero, a patch equals its target. Any other is far above this.
 _LEAST_DISTANCE = 1e-3
@@ -57,7 +57,7 @@ def with_target(
     if crop.second is None and added > 1:
         # A half is like ``a = 1``. The rest of a larger ``a`` goes into the input alone.
         total = math.sqrt((1 + added.item() ** 2) / 2)
-        frame = frame.plus(math.sqrt(total**2 - 1) * frame.deviation.probe(target, generator))
+        frame = frame + math.sqrt(total**2 - 1) * frame.deviation.probe(target, generator)
     frame = tabulated(replace(frame, pixels=frame.pixels / total), model)
     variance = frame.deviation.variance
     weight = torch.tensor([total / (1 if variance is None else variance.mean().item())])
@@ -105,14 +105,10 @@ class PatchRisk(torch.nn.Module):
             estimate = frame.pixels - self.model.noise_in(frame)
             risk = (estimate - patches.target).square() - probe.square()
         else:
-            both = frame.moved(lambda x: torch.cat([x, x]))
-            if isinstance(profile := frame.deviation.spectrum, Tensor):
-                twice = replace(both.deviation, spectrum=torch.cat([profile, profile]))
-                both = replace(both, deviation=twice)
-            both = both.plus(torch.cat([0 * probe, STEP * probe]))
-            removed, moved = self.model.noise_in(both).chunk(2)
+            removed = self.model.noise_in(frame)
+            slope = response(self.model.noise_in, frame, removed, probe)
             # SURE of y - r(y), with the probe standing in for the noise variance too.
-            risk = removed.square() + probe.square() - 2 * probe * (moved - removed) / STEP
+            risk = removed.square() + probe.square() - 2 * probe * slope
         mean = _weighted_mean(risk, patches)
         if not self.balance:
             return mean

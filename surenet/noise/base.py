@@ -11,30 +11,32 @@ import torch
 from torch import Tensor
 
 from surenet.noise.deviation import PILOT_REACH, Deviation, pilot
+from surenet.noise.divergence import response
 from surenet.noise.values import checked, each, is_map, text_of, times, white_like
 from surenet.transforms import Transform
 
 Function = Callable[[Tensor], Tensor]
 
-# The finite-difference step, in noise deviations: small beside the bends of a shrinker, large
-# beside float32 rounding.
-STEP = 0.02
-
 
 class Standard(NamedTuple):
-    """Pixels on a scale where their noise is of size 1 or so, that noise, and the way back."""
+    """Pixels on a scale where their noise is of size 1 or so, that noise, and the way back.
+
+    ``unit`` is what the pixels were divided by, after any curve that evens out their noise.
+    """
 
     pixels: Tensor
     deviation: Deviation
     restore: Function
+    unit: Tensor | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Noise(ABC):
     """Zero-mean noise on tensors of shape (batch, channel, *space).
 
-    A subclass needs only ``variance``. Denoising asks for ``standardise`` alone, and the risk
-    estimate for ``covariance``; both have defaults that follow from the variance.
+    A subclass needs only ``variance``. Every other method has a default that follows from it, and
+    docs/extending.md says when to override which. The rest of the package calls these methods, and
+    never asks which model it has.
     """
 
     kind: ClassVar[str] = "custom"
@@ -49,44 +51,44 @@ class Noise(ABC):
             value = checked(name, value, name in self._signed, name in self._may_be_maps)
             object.__setattr__(self, name, value)
 
+    # The noise itself.
+
     @abstractmethod
     def variance(self, level: Tensor) -> Tensor:
-        """Each pixel's variance where the clean image is ``level``. It is linear in ``level``."""
-
-    def standardise(self, noisy: Tensor) -> Standard:
-        """The pixels as a denoiser takes them, with their noise in every subband at every place."""
-        spectrum = None if type(self).profile is Noise.profile else self
-        if type(self).stabilise is Noise.stabilise:
-            # The clean level is unknown, so a blurred copy stands in for it.
-            variance = self.variance(pilot(noisy)).clamp(min=0)
-            unit = variance.detach().mean().sqrt().item() or 1.0
-            deviation = Deviation(variance / unit**2, spectrum)
-            return Standard(noisy / unit, deviation, lambda estimate: estimate * unit)
-        stable = self.stabilise(noisy)
-        local = self.local_deviation(stable)
-        deviation = Deviation(None if local is None else local.square(), spectrum)
-        return Standard(stable, deviation, lambda x: self.rebalance(self.restore(x), noisy))
-
-    def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """A noisy copy of ``clean``, neither rounded nor clipped."""
-        return clean + self.probe(clean, generator)
-
-    def probe(self, level: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """A Gaussian draw with this noise's covariance."""
-        return self.variance(level).clamp(min=0).sqrt() * white_like(level, generator)
-
-    def covariance(
-        self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
-    ) -> Tensor:
-        """Each pixel's estimate of ``E[noise * function(noisy)]``: this model's term in SURE."""
-        return stein_term(function, noisy, estimate, self.probe(noisy, generator))
+        """Each pixel's variance where the clean image is ``level``."""
 
     def profile(self, transform: Transform, channels: int, color: bool) -> Tensor | None:
         """Each subband's deviation over a pixel's, (channel, level, orientation); None if 1."""
         return None
 
-    # A model whose noise can be made even by mapping the pixels' values overrides ``stabilise``,
-    # ``restore`` and ``stabilised``, and the default ``standardise`` then goes through them.
+    def photon(self, like: Tensor) -> Tensor:
+        """What one count adds to a pixel, broadcasting against ``like``; 0 without counts."""
+        return like.new_zeros(())
+
+    def probe(self, level: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """A Gaussian draw with this noise's covariance."""
+        return self.variance(level).clamp(min=0).sqrt() * white_like(level, generator)
+
+    def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """A noisy copy of ``clean``, neither rounded nor clipped."""
+        return clean + self.probe(clean, generator)
+
+    def split(self, noisy: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """A draw ``b`` that makes ``y + b`` and ``y - b`` two exposures with independent noise.
+
+        For Gaussian noise that is a fresh draw of it. Each pixel's variance is taken at its own
+        noisy value, so that for skewed noise the third moments are those of independent ones too.
+        """
+        return self.probe(noisy, generator)
+
+    def covariance(
+        self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
+        """Each pixel's estimate of ``E[noise * function(noisy)]``: this model's term in SURE."""
+        probe = self.probe(noisy, generator)
+        return probe * response(function, noisy, estimate, probe)
+
+    # The scale on which it is denoised.
 
     def stabilise(self, noisy: Tensor) -> Tensor:
         """Map pixels to the scale on which their noise is ``stabilised()``."""
@@ -97,20 +99,31 @@ class Noise(ABC):
         return estimate
 
     def stabilised(self) -> "Noise":
-        """The noise of ``stabilise(noisy)``."""
-        return self
+        """The noise of ``stabilise(noisy)``. Without such a map, this noise at variance 1."""
+        return _UnitWhite()
 
-    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """A last correction of a restored ``estimate``, which may look at the ``noisy`` pixels."""
-        return estimate
+    def standardise(self, noisy: Tensor) -> Standard:
+        """The pixels as a denoiser takes them, with their noise in every subband at every place."""
+        stable = self.stabilise(noisy)
+        own = self if stable is noisy else self.stabilised()
+        # The clean level is unknown, so a blurred copy stands in for it.
+        variance = own.variance(pilot(stable)).clamp(min=0)
+        unit = variance.detach().nanmean().sqrt().item() or 1.0
+        spectrum = self.stabilised() if self.correlated or own.correlated else None
+        deviation = Deviation(variance / unit**2, spectrum)
+        return Standard(stable / unit, deviation, lambda x: self.restore(x * unit), unit)
 
-    def local_deviation(self, noisy: Tensor) -> Tensor | None:
-        """Each pixel's deviation after stabilising; None if it is the same everywhere."""
-        return None
+    # Its values, which follow from the fields of the dataclass.
 
-    def shortfall(self, noisy: Tensor) -> Tensor | None:
-        """The share of ``stabilised()``'s deviation that each pixel really has; None if all."""
-        return None
+    @property
+    def correlated(self) -> bool:
+        """Whether pixels share their noise. A model says so by overriding ``profile``."""
+        return type(self).profile is not Noise.profile
+
+    @property
+    def parts(self) -> tuple["Noise", ...]:
+        """One model for each channel, or just this one if it serves all."""
+        return (self,)
 
     def parameters(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -130,7 +143,11 @@ class Noise(ABC):
             pairs = zip(cuts, values.shape, strict=True)
             return values[tuple(cut if size > 1 else slice(None) for cut, size in pairs)]
 
-        return with_values(self, {name: cut(values) for name, values in maps_of(self).items()})
+        return self.with_maps(cut)
+
+    def with_maps(self, move: Function) -> "Noise":
+        """This noise with each of its maps cut, flipped or reshaped by ``move``."""
+        return with_values(self, {name: move(values) for name, values in maps_of(self).items()})
 
     def scaled(self, factor: float) -> Self:
         """The same kind of noise with ``factor`` times the deviation."""
@@ -159,6 +176,20 @@ class Noise(ABC):
         return f"{self.kind}:{','.join(parts)}"
 
 
+@dataclass(frozen=True, eq=False)
+class _UnitWhite(Noise):
+    def variance(self, level: Tensor) -> Tensor:
+        return torch.ones_like(level)
+
+
+def silent_channels(noise: Noise, channels: int) -> Tensor:
+    """Which channels have no noise at any level, (channel,). A map counts as noise."""
+    if any(map(maps_of, noise.parts)):
+        return torch.zeros(channels, dtype=torch.bool)
+    levels = torch.tensor([0.0, 1.0], dtype=torch.float64).expand(1, channels, 1, 2)
+    return (noise.variance(levels) == 0).all(-1).flatten()
+
+
 def maps_of(noise: Noise) -> dict[str, Tensor]:
     """The values of a model that vary from pixel to pixel, by name."""
     return {name: value for name in noise._may_be_maps if is_map(value := getattr(noise, name))}
@@ -175,8 +206,3 @@ def with_values(noise: Noise, values: dict[str, Any]) -> Any:
     part = copy.copy(noise)
     vars(part).update(values)
     return part
-
-
-def stein_term(function: Function, noisy: Tensor, estimate: Tensor, probe: Tensor) -> Tensor:
-    """``b (f(y + h b) - f(y)) / h``. For ``b ~ N(0, S)`` its sum has mean ``trace(S df/dy)``."""
-    return probe * (function(noisy + STEP * probe) - estimate) / STEP

@@ -73,6 +73,7 @@ class _Correlation(Noise):
 
     # Stein's lemma, with a probe that is correlated like the noise.
     sample = Noise.sample
+    split = Noise.split
     covariance = Noise.covariance
 
     def profile(self, transform: Transform, channels: int, color: bool) -> Tensor:

@@ -37,8 +37,8 @@ class Deviation:
 
     Attributes:
         variance: Each pixel's variance, shaped like the batch; None if it is 1 everywhere.
-        spectrum: None for white noise. Otherwise a noise model that gives the profile for any
-            transform, or the profile itself, (batch or 1, channel, level, orientation).
+        spectrum: None for white noise. Otherwise a noise of variance 1, which gives the profile for
+            any transform, or the profile itself, (batch or 1, channel, level, orientation).
         photon: What one photon adds to a dark pixel; 0 if the noise is not made of counts.
     """
 
@@ -86,7 +86,7 @@ class Deviation:
         if self.spectrum is None:
             field = white_like(like, generator)
         else:
-            field = self.spectrum.stabilised().probe(like, generator)
+            field = self.spectrum.probe(like, generator)
         return field if self.variance is None else field * self.variance.sqrt()
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Deviation":

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError, SurenetWarning
-from surenet.noise.base import Noise, with_values
+from surenet.noise.base import Function, Noise, Standard
+from surenet.noise.deviation import Deviation
 from surenet.noise.values import Values, against, is_map, white_like
 
 
@@ -36,24 +37,34 @@ class Gaussian(Noise):
     def probe(self, level: Tensor, generator: torch.Generator | None = None) -> Tensor:
         return self._sigma(level) * white_like(level, generator)
 
+    def covariance(
+        self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
+        """``sigma^2`` times the divergence, spread evenly, where ``function`` knows its own."""
+        if isinstance(self.sigma, float) and hasattr(function, "divergence"):
+            divergence = function.divergence(noisy, self)
+            if divergence is not None:
+                each = self.sigma**2 * divergence / noisy[0].numel()
+                return each.view(-1, *[1] * (noisy.ndim - 1)).expand_as(noisy)
+        return super().covariance(function, noisy, estimate, generator)
+
     def stabilise(self, noisy: Tensor) -> Tensor:
         return noisy / self._unit(noisy)
 
     def restore(self, estimate: Tensor) -> Tensor:
         return estimate * self._unit(estimate)
 
-    def stabilised(self) -> Noise:
-        return Gaussian(1.0)
+    def standardise(self, noisy: Tensor) -> Standard:
+        sigma, unit = self._sigma(noisy), self._unit(noisy)
+        variance = (sigma / unit).square().expand_as(noisy) if _is_uneven(sigma, noisy) else None
+        deviation = Deviation(variance, self.stabilised() if self.correlated else None)
 
-    def local_deviation(self, noisy: Tensor) -> Tensor | None:
-        sigma = self._sigma(noisy)
-        return (sigma / self._unit(noisy)).expand_as(noisy) if _is_uneven(sigma, noisy) else None
+        def restore(estimate: Tensor) -> Tensor:
+            if not is_map(self.sigma) and np.all(self.sigma):
+                return estimate * unit
+            return torch.where(sigma > 0, estimate * unit, noisy)  # What has no noise stays.
 
-    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """What has no noise stays as it is."""
-        if not is_map(self.sigma) and np.all(self.sigma):
-            return estimate
-        return torch.where(self._sigma(noisy) > 0, estimate, noisy)
+        return Standard(noisy / unit, deviation, restore, unit)
 
     def _sigma(self, like: Tensor) -> Tensor:
         return against(self.sigma, like, "sigma")
@@ -120,25 +131,12 @@ class VarianceMap(Noise):
                 f"shape {tuple(level.shape)}"
             ) from None
 
-    def stabilise(self, noisy: Tensor) -> Tensor:
-        return noisy / self._typical**0.5
-
-    def restore(self, estimate: Tensor) -> Tensor:
-        return estimate * self._typical**0.5
-
-    def stabilised(self) -> Noise:
-        return self.with_values(self.values / self._typical, 1.0)
-
-    def local_deviation(self, noisy: Tensor) -> Tensor:
-        # The floor keeps noiseless regions finite; they are left as good as unchanged.
-        return self.stabilised().variance(noisy).clamp(min=1e-10).sqrt()
+    def standardise(self, noisy: Tensor) -> Standard:
+        unit, deviation = self._typical**0.5, Deviation(self.variance(noisy) / self._typical)
+        return Standard(noisy / unit, deviation, lambda estimate: estimate * unit, unit)
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.values * factor**2)
-
-    def with_values(self, values: Tensor, typical: float | None = None) -> "VarianceMap":
-        """Other values, unchecked: a part of a valid map may be all zero."""
-        return with_values(self, {"values": values, "_typical": typical or self._typical})
 
     def __str__(self) -> str:
         return self.kind

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor
@@ -40,8 +40,7 @@ class PerChannel(Noise):
                 [ones if d.variance is None else d.variance for d in deviations], 1
             )
         if any(own.spectrum is not None for own in deviations):
-            pairs = zip(self.models, deviations, strict=True)
-            spectrum = PerChannel([Gaussian(1.0) if d.spectrum is None else m for m, d in pairs])
+            spectrum = PerChannel([cast(Noise, d.spectrum or Gaussian(1.0)) for d in deviations])
 
         def restore(estimate: Tensor) -> Tensor:
             pairs = zip(parts, estimate.split(1, 1), strict=True)
@@ -70,15 +69,11 @@ class PerChannel(Noise):
     def stabilise(self, noisy: Tensor) -> Tensor:
         return self._joined(noisy, lambda model, x: model.stabilise(x))
 
-    def restore(self, estimate: Tensor) -> Tensor:
-        return self._joined(estimate, lambda model, x: model.restore(x))
+    def photon(self, like: Tensor) -> Tensor:
+        return self._joined(like, lambda model, x: model.photon(x).expand_as(x))
 
-    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        parts = zip(self.models, estimate.split(1, 1), noisy.split(1, 1), strict=True)
-        return torch.cat([model.rebalance(x, y) for model, x, y in parts], 1)
-
-    def stabilised(self) -> Noise:
-        return PerChannel([model.stabilised() for model in self.models])
+    def split(self, noisy: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        return self._joined(noisy, lambda model, x: model.split(x, generator))
 
     def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         return self._joined(clean, lambda model, x: model.sample(x, generator))
@@ -94,11 +89,13 @@ class PerChannel(Noise):
         joined = torch.cat([white if profile is None else profile for profile in profiles])
         return joined.square().mean(0).sqrt().expand_as(joined) if color else joined
 
-    def local_deviation(self, noisy: Tensor) -> Tensor | None:
-        deviations = [model.local_deviation(noisy[:, :1]) for model in self.models]
-        if all(deviation is None for deviation in deviations):
-            return None
-        return torch.cat([torch.ones_like(noisy[:, :1]) if d is None else d for d in deviations], 1)
+    @property
+    def correlated(self) -> bool:
+        return any(model.correlated for model in self.models)
+
+    @property
+    def parts(self) -> tuple[Noise, ...]:
+        return tuple(self.models)
 
     def channel(self, index: int, channels: int) -> Noise:
         if channels != len(self.models):
@@ -107,8 +104,8 @@ class PerChannel(Noise):
             )
         return self.models[index]
 
-    def crop(self, index: tuple[slice, ...]) -> Noise:
-        return PerChannel([model.crop(index) for model in self.models])
+    def with_maps(self, move: Function) -> Noise:
+        return PerChannel([model.with_maps(move) for model in self.models])
 
     def scaled(self, factor: float) -> Self:
         return type(self)([model.scaled(factor) for model in self.models])

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Function, Noise, Standard, maps_of, stein_term, with_values
+from surenet.noise.base import Function, Noise, Standard, maps_of, with_values
 from surenet.noise.deviation import Deviation, pilot
-from surenet.noise.gaussian import Gaussian
+from surenet.noise.divergence import response
 from surenet.noise.values import Values, against, is_map, times, white_like
 from surenet.transforms.borders import local_mean
 
@@ -19,6 +19,10 @@ from surenet.transforms.borders import local_mean
 _KNEE = 8.0
 _ROOT = math.sqrt(1.5)
 _AT_ZERO = 2 * math.sqrt(3 / 8)  # Anscombe's transform of zero counts.
+# With read noise below one photon, a pixel's count lies this near to its rounded value.
+_CANDIDATES = 3
+_LEAST_READ, _LEAST_LEVEL = 0.05, 0.01  # In photons. They keep the logarithms finite.
+_MOST_PHOTONS = 1e12  # Only a wild pixel has more.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,22 @@ class PoissonGaussian(Noise):
         counts = torch.poisson(rate if generator is None else rate.to(generator.device), generator)
         return offset + gain * counts.to(clean) + read * white_like(clean, generator)
 
+    def photon(self, like: Tensor) -> Tensor:
+        return self._tensors(like)[0]
+
+    def split(self, noisy: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Deal each photon to one half or the other, where the read noise lets them be counted.
+
+        Counts are skewed, so a Gaussian draw leaves the halves merely uncorrelated, and a network
+        then learns to read the one from the other.
+        """
+        gain, offset, read = self._tensors(noisy)
+        if (read / gain).mean() >= 1:
+            return super().split(noisy, generator)
+        photons = _photons((noisy - offset) / gain, read / gain, generator)
+        dealt = torch.binomial(photons, torch.full_like(photons, 0.5), generator)
+        return gain * (2 * dealt - photons) + read * white_like(noisy, generator)
+
     def standardise(self, noisy: Tensor) -> Standard:
         """``2 sqrt(c + k)`` of the counts ``c``, whose variance is ``c / (c + k)``.
 
@@ -90,7 +110,7 @@ class PoissonGaussian(Noise):
             mean = mean + weight * _wide_mean(_wide_mean(lost) / around)
             return offset + gain * (mean - shift)
 
-        spectrum = None if type(self).profile is Noise.profile else self
+        spectrum = self.stabilised() if self.correlated else None
         return Standard(pixels, Deviation(variance, spectrum, _KNEE**-0.5), restore)
 
     def stabilise(self, noisy: Tensor) -> Tensor:
@@ -110,22 +130,6 @@ class PoissonGaussian(Noise):
         counts = d**2 / 4 - 1 / 8 + (_ROOT / 4 + (-11 / 8 + 5 / 8 * _ROOT / d) / d) / d
         counts = counts + (estimate - d) * (_AT_ZERO / 2)
         return offset + gain * (counts - (read / gain) ** 2)
-
-    def rebalance(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """Give back what was lost over 27x27 pixels, in proportion to each pixel's variance.
-
-        That keeps the sum exactly, and puts a star's share into the star instead of a halo.
-        """
-        weight = (self.variance(estimate) / self._tensors(estimate)[0] ** 2).clamp(min=1e-3)
-        return estimate + weight * _wide_mean(_wide_mean(noisy - estimate) / _wide_mean(weight))
-
-    def stabilised(self) -> Noise:
-        return Gaussian(1.0)
-
-    def shortfall(self, noisy: Tensor) -> Tensor:
-        gain = self._tensors(noisy)[0]
-        counts = local_mean(self.variance(noisy) / gain**2, noisy.ndim - 2, 4).clamp(min=0)
-        return (1 - torch.exp(-1.27 * counts)).sqrt()  # Within 2% of the exact sum over counts.
 
     def covariance(
         self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
@@ -152,7 +156,7 @@ class PoissonGaussian(Noise):
         term = (noisy - offset) * contrast * (estimate - lowered - common)
         if read.any():
             probe = read * chosen * white_like(noisy, generator).sign()
-            term = term + stein_term(function, thinned, lowered, probe) / share
+            term = term + probe * response(function, thinned, lowered, probe) / share
         return term
 
     def scaled(self, factor: float) -> Self:
@@ -171,6 +175,22 @@ class Poisson(PoissonGaussian):
     read: Values = field(default=0.0, init=False, repr=False)
 
     kind = "poisson"
+
+
+def _photons(counts: Tensor, read: Tensor, generator: torch.Generator | None) -> Tensor:
+    """A draw from ``p(n | c) ~ Poisson(n; level) Normal(c - n; read)``, for each pixel ``c``."""
+    counts = counts.clamp(-_MOST_PHOTONS, _MOST_PHOTONS)
+    nearest = counts.round().clamp(min=0)
+    if not read.any():
+        return nearest
+    photons = (nearest[..., None] + torch.arange(-_CANDIDATES, _CANDIDATES + 1)).clamp(min=-1)
+    level = pilot(counts).clamp(min=_LEAST_LEVEL)[..., None]
+    misses = (counts[..., None] - photons) / read.clamp(min=_LEAST_READ)[..., None]
+    # lgamma is infinite at 0, which rules out the candidates below zero.
+    logs = photons * level.log() - (photons + 1).lgamma() - misses.square() / 2
+    chance = torch.rand(counts.shape, generator=generator)[..., None]
+    chosen = (logs.softmax(-1).cumsum(-1)[..., :-1] <= chance).sum(-1, keepdim=True)
+    return photons.gather(-1, chosen)[..., 0].clamp(min=0)
 
 
 def _wide_mean(x: Tensor) -> Tensor:

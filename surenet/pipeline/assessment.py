@@ -21,8 +21,8 @@ from surenet.defects.invalid import fill_values, without_filled
 from surenet.estimation.clipping import clipped_pixels
 from surenet.estimation.settling import settled
 from surenet.fitting.adaptation import held_out_cells
-from surenet.noise import Noise, PoissonGaussian
-from surenet.noise.base import stein_term
+from surenet.noise import Noise
+from surenet.noise.divergence import response
 from surenet.pipeline.apply import Plan
 from surenet.pipeline.decide import Decision
 from surenet.pipeline.error_map import despiked, least_squares
@@ -160,13 +160,13 @@ def _response(
         return plan.apply(x.masked_fill(gaps, math.nan), noise)
 
     estimate = function(pixels)
-    if not isinstance(noise, PoissonGaussian):
+    if not noise.photon(noisy).any():
         return estimate, noise.covariance(function, noisy, estimate, generator)
     # The exact identity for counts takes two passes and probes few pixels, so it scatters widely.
     # It needs the slope over one count. With the variance of the noisy pixel, a derivative gives
     # the slope at the top of that step, and with the clean one's, at its foot; this is their mean.
     probe = noise.probe((noisy + estimate.nan_to_num()) / 2, generator)
-    return estimate, stein_term(function, noisy, estimate, probe)
+    return estimate, probe * response(function, noisy, estimate, probe)
 
 
 def _combined(
@@ -212,7 +212,7 @@ def clipped_share(group: Group) -> float:
     elif (missing := fill_values(pixels)) is not None:
         pixels = pixels.masked_fill(missing, math.nan)
     marks = torch.stack([clipped_pixels(planes) for planes in pixels.unbind(1)], 1)
-    if isinstance(noise, PoissonGaussian):  # A count of zero is a measurement.
+    if noise.photon(pixels).all():  # A count of zero is a measurement.
         marks &= noise.variance(pixels).abs() > 1e-3 * noise.variance(pixels).nanmean()
     # A filled region at the bottom is padding. At the top it is saturation, which counts.
     padding = without_filled(pixels).isnan() & (pixels < pixels.nan_to_num(-math.inf).max())

@@ -13,6 +13,7 @@ it is averaged farther, and it cannot be below zero.
 import copy
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from torch import Tensor
 from surenet.estimation.settling import settled
 from surenet.noise import Noise
 from surenet.noise.deviation import Deviation
+from surenet.noise.divergence import response
 from surenet.pipeline.apply import Plan, TileFunction
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
@@ -31,8 +33,6 @@ from surenet.utils.devices import own_defaults
 from surenet.utils.tiling import Cut, Tile
 
 _PROBES = 3  # Each costs one denoising.
-# In noise deviations. It is larger than SURE's, so that float32 resolves it on a high offset.
-_STEP = 0.04
 # The steps of three-point means that make up blurs of 2 and 4 pixels.
 _NEAR, _FAR = (1, 1, 2), (1, 1, 2, 3, 3)
 _REACH = sum(_FAR)
@@ -110,8 +110,8 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
     for number in range(_PROBES):
         probe = unit_probe(correlation, pixels.shape, place, number)
         probe *= valid  # Moving a filled region would turn it into a measurement.
-        change = best.apply(pixels.addcmul(deviation, probe, value=_STEP), noise)
-        change.sub_(estimate).div_(deviation).div_(_STEP).nan_to_num_(0, 0, 0)
+        change = response(partial(best.apply, noise=noise), pixels, estimate, deviation * probe)
+        change.div_(deviation).nan_to_num_(0, 0, 0)
         kept.addcmul_(change, change, value=1 / _PROBES)
         lost.addcmul_(change, probe.sub_(change), value=1 / _PROBES)
         del probe, change
@@ -133,9 +133,8 @@ def _correlation_and_valid(plan: Plan, pixels: Tensor, noise: Noise) -> tuple[De
 def _deviation(noise: Noise, level: Tensor) -> Tensor:
     """The noise's deviation at ``level``. No level is taken as too dark for a stray photon."""
     wide = level.double()  # Squares may leave the range of float32.
-    variance = noise.variance(wide)
-    gain = noise.variance(wide + 1) - variance  # The variance is linear in the level.
-    return variance.maximum(_LEAST_COUNTS * gain.square()).sqrt().to(level.dtype)
+    least = _LEAST_COUNTS * noise.photon(wide).square()
+    return noise.variance(wide).maximum(least).sqrt().to(level.dtype)
 
 
 def _blurred(x: Tensor, steps: tuple[int, ...]) -> Tensor:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 from torch import Tensor
 
 from surenet.defects.banding import stripe_shares
@@ -12,8 +11,8 @@ from surenet.estimation import Estimate, estimate
 from surenet.estimation.choice import with_margin
 from surenet.estimation.misfit import stated_estimate
 from surenet.estimation.mosaics import is_mosaic
-from surenet.noise import Gaussian, Noise, PerChannel
-from surenet.noise.base import maps_of
+from surenet.noise import Noise, PerChannel
+from surenet.noise.base import silent_channels
 from surenet.pipeline.banding import room_for_bands, take_bands
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.sampling import Sample, take_sample
@@ -33,7 +32,7 @@ class Group:
     @property
     def silent(self) -> bool:
         """Whether there is no noise to remove."""
-        return _is_silent(self.found.noise)
+        return bool(silent_channels(self.found.noise, self.sample.planes.channels).all())
 
     def load(self) -> tuple[Tensor, Noise]:
         """The sample's pixels and their noise."""
@@ -94,7 +93,3 @@ def _without_bands(group: Group, planes: Planes) -> Group:
         noise, warnings = take_bands(planes, found.noise)
         found = Estimate(noise, found.error, found.warnings + warnings)
     return Group(take_sample(planes), found, group.whole)
-
-
-def _is_silent(noise: Noise) -> bool:
-    return isinstance(noise, Gaussian) and not maps_of(noise) and not np.any(noise.sigma)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from surenet.defects import invalid
 from surenet.errors import InputError
-from surenet.noise import Noise, PerChannel
+from surenet.noise import Noise
 from surenet.noise.base import maps_of, with_values
 from surenet.noise.poisson import without_pattern
 from surenet.utils.axes import Axes, resolve_axes
@@ -94,7 +94,7 @@ class Planes:
         """These planes, holding the maps of a stated noise."""
         if isinstance(noise, str):
             return self
-        if any(map(maps_of, getattr(noise, "models", ()))):
+        if any(map(maps_of, noise.parts)) and not maps_of(noise):
             raise InputError(
                 "a map describes all channels; give one of the image's shape, not PerChannel"
             )
@@ -151,8 +151,10 @@ class Planes:
         """This group's part of a model that was stated for the whole array, without its maps."""
         noise = with_values(noise, dict.fromkeys(maps_of(noise), torch.ones(1, 1)))
         channels = self._length(self.axes.channels)
-        if channels > 1 or (isinstance(noise, PerChannel) and len(noise.models) == 1):
+        if channels > 1:
             noise = noise.channel(self.channel, channels)
+        elif len(noise.parts) == 1:
+            (noise,) = noise.parts
         if not self.color and not self.mosaic:
             return noise.channel(self.samples[0], 3 if self._length(self.axes.samples) > 2 else 1)
         noise.variance(torch.zeros(1, self.channels, 1, 1))  # Refuses another number of values.

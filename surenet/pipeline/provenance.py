@@ -9,7 +9,7 @@ import safetensors.torch
 
 from surenet import __version__
 from surenet.denoisers import checkpoint
-from surenet.noise import Noise, PerChannel
+from surenet.noise import Noise
 from surenet.noise.base import with_values
 from surenet.pipeline.decide import Decision
 from surenet.pipeline.groups import joined_noise
@@ -77,9 +77,7 @@ def noise_of(run: Run) -> Noise:
 
 
 def _without_paths(noise: Noise) -> str:
-    if isinstance(noise, PerChannel):
-        return "+".join(map(_without_paths, noise.models))
-    return str(with_values(noise, {"_files": {}}))
+    return "+".join(str(with_values(part, {"_files": {}})) for part in noise.parts)
 
 
 def _model(decision: Decision, options: Options) -> dict[str, Any]:

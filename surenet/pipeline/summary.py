@@ -85,7 +85,7 @@ class Report:
             spread = 10 / math.log(10) * self.mse_error / self.mse
             outcome = f"rms error {before} -> {self.mse**0.5:.3g} ({gain:+.1f} +/- {spread:.1f} dB)"
         noises = [report.noise for report in self.items or [self]]
-        kinds = dict.fromkeys(m.kind for noise in noises for m in getattr(noise, "models", [noise]))
+        kinds = dict.fromkeys(m.kind for noise in noises for m in noise.parts)
         stack = "" if self.stack == "off" else f", stack {self.stack}"
         return f"{' and '.join(kinds)} noise, method {self.method}{stack}, {outcome}"
 

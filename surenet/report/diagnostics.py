@@ -57,7 +57,7 @@ def shrinkage_charts(model: Denoiser, frame: Frame, removed: Tensor) -> list[str
 
     Shrinkers that read context have no single curve, so this is measured on the result.
     """
-    frames = [frame, frame.plus(-removed)]
+    frames = [frame, frame + -removed]
     if model.transform.ndim == 1:
         frames = [own.moved(lambda x: x.flatten(2)) for own in frames]
     before, after = (subbands_of(model, own).details for own in frames)

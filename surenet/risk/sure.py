@@ -1,6 +1,6 @@
 """Stein's unbiased risk estimate (SURE) of any function."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from surenet.errors import InputError
 from surenet.estimation.settling import settled
-from surenet.noise import Gaussian, Noise
+from surenet.noise import Noise
 from surenet.noise.base import Function
 from surenet.noise.gaussian import as_noise
 from surenet.utils.devices import plain_tensors
@@ -41,6 +41,9 @@ def sure(
 
     Returns:
         One risk for each item, (batch,), in the squared units of the input.
+
+    References:
+        Stein, "Estimation of the mean of a multivariate normal distribution", 1981.
     """
     if not isinstance(batch, Tensor) or batch.ndim < 3 or not batch.is_floating_point():
         raise InputError("batch must be a floating-point tensor of shape (batch, channel, *space)")
@@ -50,20 +53,25 @@ def sure(
     if hasattr(function, "takes_noise"):
         # A surenet model removes a camera's pattern, so its error is judged without it.
         batch, model = settled(batch, model)
-        apply = partial(_with_noise, function, model)
+        apply = _WithNoise(function, model)
     estimate = apply(batch)
-    if type(model) is Gaussian and isinstance(model.sigma, float):
-        divergence = function.divergence(batch, model) if hasattr(function, "divergence") else None
-        if divergence is not None:
-            residual = (estimate - batch).square().flatten(1).mean(1)
-            return residual + model.sigma**2 * (2 * divergence / batch[0].numel() - 1)
     generator = None if seed is None else seeded(seed)
     risks = [pixel_risks(apply, batch, estimate, model, generator) for _ in range(probes)]
     return torch.stack(risks).mean(0).flatten(1).mean(1)
 
 
-def _with_noise(model: Any, noise: Noise, batch: Tensor) -> Tensor:
-    return model(batch, noise)
+@dataclass(frozen=True)
+class _WithNoise:
+    """A surenet model as a function of the batch alone."""
+
+    model: Any
+    noise: Noise
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        return self.model(batch, self.noise)
+
+    def divergence(self, batch: Tensor, noise: Noise) -> Tensor | None:
+        return self.model.divergence(batch, noise)
 
 
 def pixel_risks(

@@ -61,9 +61,7 @@ class Stack:
         # A dark ground has no variance, so one photon's is added.
         variance = first.variance(flat).clamp(min=0).mean().item()
         deviation = replace(first.standardise(flat).deviation, variance=None)
-        step = flat.abs().max().item() or 1.0
-        gain = (first.variance(flat + step) - first.variance(flat)).max().item() / step
-        gain = max(gain, 0) if deviation.photon else 0.0
+        gain = first.photon(flat).max().item()
         unit = math.sqrt(variance + gain**2) or 1.0
         pixels = (image - level).div_(unit).clamp_(-_LARGEST, _LARGEST).float()
         stack = cls(pixels, noise, level, unit, replace(deviation, photon=gain / unit), valid)

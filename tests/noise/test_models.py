@@ -1,5 +1,7 @@
 """Noise models, and every method under every model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -33,9 +35,9 @@ def test_samples_have_the_stated_variance_and_subband_deviations(noise):
     noisy = draw(noise, clean)
     variances = [x.mean((0, 2, 3)) for x in ((noisy - clean) ** 2, noise.variance(clean))]
     torch.testing.assert_close(*variances, rtol=0.04, atol=0)
-    stable = noise.stabilise(noisy)
-    local = noise.local_deviation(stable)
-    stable = stable if local is None else (stable - noise.stabilise(clean)) / local
+    both = noise.standardise(noisy), noise.standardise(clean)
+    stable, variance = both[0].pixels - both[1].pixels, both[1].deviation.variance
+    stable = stable if variance is None else stable / variance.sqrt()
     transform = make_transform("dwt", "haar", 3)
     for color in False, True:
         _, details = transform.analyse(to_opponent(stable) if color else stable)
@@ -81,3 +83,50 @@ def test_restoring_the_stabilised_mean_gives_the_mean(mean):
 def test_bad_text_names_the_cause(text, cause):
     with pytest.raises(surenet.InputError, match=cause):
         models.parse(text)
+
+
+@dataclass(frozen=True)
+class Multiplicative(models.Noise):
+    contrast: float
+
+    def variance(self, level):
+        return (self.contrast * level) ** 2
+
+
+class Logarithmic(Multiplicative):
+    def stabilise(self, noisy):
+        return noisy.log()
+
+    def restore(self, estimate):
+        return estimate.exp()
+
+    def stabilised(self):
+        return models.Gaussian(self.contrast)
+
+
+def test_a_users_map_of_the_values_is_the_same_as_mapping_them_by_hand(scene, rng):
+    noisy = (scene + 30) * np.exp(rng.normal(0, 0.2, scene.shape))
+    by_hand = np.exp(surenet.denoise(np.log(noisy), sigma=0.2, model="fast"))
+    result = surenet.denoise(noisy, noise=Logarithmic(0.2), model="fast")
+    np.testing.assert_allclose(result, by_hand, rtol=1e-3)
+
+
+def test_the_error_map_of_a_users_noise_scales_with_the_image(scene, rng):
+    noisy = (scene + 30) * rng.gamma(25, 1 / 25, scene.shape)
+    options = {"noise": Multiplicative(0.2), "return_report": True, "error_map": True}
+    maps = [surenet.denoise(noisy * unit, **options)[1].error_map / unit for unit in (1, 1e-5)]
+    np.testing.assert_allclose(*maps, rtol=0.02)
+
+
+@each_model
+def test_the_halves_of_a_split_have_uncorrelated_noise_of_twice_the_variance(noise):
+    clean = torch.full((20, 3, 96, 96), 120.0)
+    noisy = draw(noise, clean)
+    b = noise.split(noisy, torch.Generator().manual_seed(8))
+    first, second, variance = (
+        noisy + b - clean,
+        noisy - b - clean,
+        noise.variance(clean).mean().item(),
+    )
+    assert abs((first * second).mean()) < 0.04 * variance
+    assert first.square().mean().item() == pytest.approx(2 * variance, rel=0.05)

@@ -8,26 +8,43 @@ from surenet.defects.invalid import bridged
 from surenet.transforms.borders import mirror
 
 REACH = 2
-# Heights in noise deviations. Noise alone passes 6 once in 500 million pixels. Setting a pixel
-# aside starts higher, and gradually, so that the result stays a continuous function of the input.
-_SPIKE, _LONE = 6.0, (8.0, 12.0)
+# Heights in noise deviations. Noise alone passes the first once in 2,000 pixels, and nothing is
+# lost when such a pixel is replaced. Setting a pixel aside starts higher, and gradually, so that
+# the result stays a continuous function of the input.
+_SPIKE, _TRACK, _LONE = 3.5, 12.0, (8.0, 12.0)
 
 
 def find_spikes(pixels: Tensor, deviation: Tensor) -> Tensor:
-    """Which pixels stand far out from their 3x3 median, and more sharply than optics can draw.
+    """Which pixels stand out from their 3x3 median beyond what noise, texture or optics explain.
 
-    The 3x3 median of a star stands well above the ring around it; that of a spike does not.
+    Dense impulses hide each other, so the search is made again with the first finds removed. It
+    looks 6 pixels away.
     """
-    wide = mirror(mirror(pixels, -2, 2, 2), -1, 2, 2)
-    windows = wide.unfold(-2, 5, 1).unfold(-2, 5, 1)
     spikes = torch.zeros_like(pixels, dtype=torch.bool)
-    for plane, window in enumerate(windows):
-        middle = window[..., 1:4, 1:4].flatten(-2).median(-1).values
-        ring = window[..., ::2, ::2].flatten(-2).median(-1).values
-        excess = (pixels[plane] - middle).abs()
-        spikes[plane] = excess > 4 * (middle - ring).abs()
-        spikes[plane] &= excess > _SPIKE * deviation.expand_as(pixels)[plane]
+    for plane, (own, unit) in enumerate(zip(pixels, deviation.expand_as(pixels), strict=True)):
+        calm = own
+        for _ in range(2):
+            around = _windows(calm)
+            near = around[..., 1:4, 1:4].flatten(-2)
+            middle = near.median(-1).values
+            excess = own - middle
+            # The 3x3 median of a star stands well above the ring around it; that of a spike not.
+            slope = (middle - around[..., ::2, ::2].flatten(-2).median(-1).values).abs()
+            # Two thirds of the 25 neighbours depart no further than this from their own medians.
+            texture = _windows((calm - middle).abs()).flatten(-2).kthvalue(17, -1).values
+            limit = (_SPIKE * unit).maximum(2 * slope).maximum(4 * texture)
+            # A neighbour that shares its height makes it part of a thin line. That is kept, unless
+            # it is as bright as the track of a cosmic ray.
+            others = near[..., [0, 1, 2, 3, 5, 6, 7, 8]] - middle[..., None]
+            shared = (others * excess.sign()[..., None]).amax(-1)
+            spikes[plane] = excess.abs() > limit.maximum((2 * shared).minimum(_TRACK * unit))
+            calm = middle.where(spikes[plane], own)
     return spikes
+
+
+def _windows(x: Tensor) -> Tensor:
+    """The 5x5 pixels around each, as two more axes."""
+    return mirror(mirror(x, -2, 2, 2), -1, 2, 2).unfold(-2, 5, 1).unfold(-2, 5, 1)
 
 
 def without(pixels: Tensor, spikes: Tensor, level: Tensor) -> Tensor:

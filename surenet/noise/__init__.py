@@ -6,6 +6,8 @@ from surenet.noise.gaussian import Gaussian, VarianceMap
 from surenet.noise.parsing import parse
 from surenet.noise.per_channel import PerChannel
 from surenet.noise.poisson import Poisson, PoissonGaussian
+from surenet.noise.rician import Rician
+from surenet.noise.speckle import Speckle
 
 __all__ = [
     "Correlated",
@@ -15,6 +17,8 @@ __all__ = [
     "PerChannel",
     "Poisson",
     "PoissonGaussian",
+    "Rician",
+    "Speckle",
     "VarianceMap",
     "parse",
 ]

@@ -17,10 +17,20 @@ from surenet.noise.correlated import Correlated, CorrelatedPoissonGaussian
 from surenet.noise.gaussian import Gaussian, VarianceMap
 from surenet.noise.per_channel import PerChannel
 from surenet.noise.poisson import Poisson, PoissonGaussian
+from surenet.noise.rician import Rician
+from surenet.noise.speckle import Speckle
 
 KINDS: dict[str, type[Noise]] = {
     model.kind: model
-    for model in (Gaussian, Poisson, PoissonGaussian, Correlated, CorrelatedPoissonGaussian)
+    for model in (
+        Gaussian,
+        Poisson,
+        PoissonGaussian,
+        Correlated,
+        CorrelatedPoissonGaussian,
+        Speckle,
+        Rician,
+    )
 }
 
 

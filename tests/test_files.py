@@ -15,7 +15,7 @@ from astropy.io import fits
 
 import surenet
 from surenet import InputError, io
-from surenet.api.files import Outputs, process
+from surenet.api.files import Outputs, Source, process
 from surenet.cli import main
 from surenet.pipeline.options import Options
 
@@ -236,7 +236,7 @@ def test_a_lost_worker_costs_only_time_unless_it_was_the_last(rng, monkeypatch, 
                 address = next(iter(cluster.scheduler.workers))
                 cluster.sync(cluster.scheduler.remove_worker, address, stimulus_id="lost")
 
-        arguments = "a.npy", Outputs("b.npy"), Options(tile=16, **QUICK), None, lose_one, client
+        arguments = Source("a.npy"), Outputs("b.npy"), Options(tile=16, **QUICK), lose_one, client
         if workers == 1:
             with pytest.raises(InputError, match="workers were lost"):
                 process(*arguments)

@@ -1,11 +1,11 @@
 """From a file to a file: what the command does for each input."""
 
-import math
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from surenet import __version__, io
+from surenet.api import freshness, rounding
+from surenet.defects.labels import label_planes
 from surenet.errors import InputError, SurenetWarning
-from surenet.noise import Poisson
+from surenet.io.lazy import Either
+from surenet.noise import VarianceMap
 from surenet.pipeline import cluster
 from surenet.pipeline.assessment import report_of
 from surenet.pipeline.error_map import error_run
@@ -23,16 +26,29 @@ from surenet.pipeline.planes import Planes
 from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import Report
-from surenet.utils.atomic import Batch, check_free, writing
+from surenet.utils.atomic import Batch, check_apart, check_free, writing
 from surenet.utils.devices import own_defaults
 from surenet.utils.tiling import Tile
 
 PathLike = str | os.PathLike[str]
 
-# Rounding adds an error of 1/12. Below this remaining error, that would cost over 0.6 dB.
-_ROUNDING_MATTERS = 0.5
-# Integers with less noise than this hold little but their own rounding.
-_NOISELESS = 0.3
+
+@dataclass(frozen=True)
+class Source:
+    """An input, and what is said of it beside its own labels. See ``denoise_file``.
+
+    ``variances`` is a file with a variance map for each image of the input.
+    """
+
+    path: PathLike
+    axes: str | None = None
+    sequence: bool = False
+    channel_axis: int | None = None
+    mask: Any = None
+    variances: Path | None = None
+
+    def read(self) -> io.ImageFile:
+        return io.read_sequence(self.path) if self.sequence else io.read(self.path)
 
 
 @dataclass(frozen=True)
@@ -46,18 +62,24 @@ class Outputs:
     residual: PathLike | None = None
     error_map: PathLike | None = None
 
-    def check(self, source: PathLike, sequence: bool = False) -> None:
-        """Refuse paths that are taken, or that clash with each other."""
-        extras = [Path(path) for path in (self.report, self.residual, self.error_map) if path]
-        for index, extra in enumerate(extras):
-            others = map(os.path.realpath, [source, self.target, *extras[:index]])
-            if os.path.realpath(extra) in others:
-                raise InputError(
-                    f"{extra}: this is already the input or an output; choose another name"
-                )
-        for path in filter(None, (self.target, self.residual, self.error_map)):
-            # A folder for frames may exist. Their own names are checked when they are known.
-            check_free(Path(path), self.overwrite or (sequence and io.names_folder(path)))
+    def check(self, file: io.ImageFile, also_read: list[Path]) -> None:
+        """Refuse paths that are taken, that clash, or whose formats cannot hold the results."""
+        floats = [path for path in (self.residual, self.error_map) if path]
+        extras = [Path(self.report)] if self.report else []
+        extras += [path for name in floats for path in _files_of(name, file)]
+        own, results = file.frames or [file.path], _files_of(self.target, file)
+        check_apart([*own, *file.parts, *also_read], extras)
+        # A result alone may take the place of its own source, with ``overwrite``.
+        replaced = {*map(os.path.realpath, own)} & {*map(os.path.realpath, results)}
+        if file.frames and not _is_for_frames(self.target, file):
+            replaced = set()
+        kept = [p for p in (*own, *file.parts, *also_read) if os.path.realpath(p) not in replaced]
+        check_apart(kept, [*results, *extras])
+        for path, dtype in (self.target, self.dtype), *((path, "f4") for path in floats):
+            # A folder for frames may exist. Its files are checked when it is opened.
+            check_free(Path(path), self.overwrite or _is_for_frames(path, file))
+            if not _is_for_frames(path, file):
+                io.check_output(Path(path), file, dtype, self.overwrite)
         if self.report:
             check_free(Path(self.report), self.overwrite)
 
@@ -67,6 +89,8 @@ def denoise_file(
     target: PathLike,
     *,
     axes: str | None = None,
+    channel_axis: int | None = None,
+    mask: Any = None,
     dtype: DTypeLike | None = None,
     overwrite: bool = False,
     report: PathLike | None = None,
@@ -80,7 +104,8 @@ def denoise_file(
 
     Args:
         source, target: The input and the output. Their suffixes name their formats.
-        axes: Axis letters, in place of the file's own.
+        axes, channel_axis: As for ``denoise``, in place of the file's own axes.
+        mask: As for ``denoise``. It adds to the pixels that the file itself marks.
         dtype: The output's type. By default it is the input's, or a float where rounding would
             lose much of the gain.
         overwrite: Replace files that exist.
@@ -99,7 +124,9 @@ def denoise_file(
     """
     outputs = Outputs(target, dtype, overwrite, report, residual, error_map)
     options["stack"] = options.get("stack") or default_stack(source)
-    results = process(source, outputs, Options(**options), axes, progress, sequence=sequence)
+    options["noise"], variances = split_variances(options.get("noise"))
+    given = Source(source, axes, sequence, channel_axis, mask, variances)
+    results = process(given, outputs, Options(**options), progress)
     reports = [own for _, own in results]
     messages = list(dict.fromkeys(message for own in reports for message in own.warnings))
     for message in messages:
@@ -110,6 +137,15 @@ def denoise_file(
 def default_stack(source: PathLike) -> str:
     """An .mrcs file holds particles, whose averages are valid only if they stay independent."""
     return "off" if Path(source).suffix.lower() == ".mrcs" else "auto"
+
+
+def split_variances(noise: Any) -> tuple[Any, Path | None]:
+    """The option ``noise`` and None, or else None and the file of variance maps that it names.
+
+    Such a file may have a map for each image of the input, so it is not one noise model.
+    """
+    found = isinstance(noise, str) and re.fullmatch(f"{VarianceMap.kind}:file=(.+)", noise.strip())
+    return (None, Path(found[1]).expanduser()) if found else (noise, None)
 
 
 def mosaic_of(image: io.Image, stated: str = "auto") -> str:
@@ -125,37 +161,40 @@ def mosaic_of(image: io.Image, stated: str = "auto") -> str:
 
 @own_defaults()
 def process(
-    source: PathLike,
+    source: Source,
     outputs: Outputs,
     options: Options,
-    axes: str | None = None,
     progress: Progress | None = None,
     client: Any = None,
-    sequence: bool = False,
 ) -> list[tuple[str, Report]]:
     """Write ``outputs``, and give each image's name and report. ``client`` is a Dask cluster's."""
-    file = io.read_sequence(source) if sequence else io.read(source)
-    outputs.check(source, sequence)
-    runs = [_run(image, axes, options) for image in file.images]
+    file = source.read()
+    outputs.check(file, _also_read(source, options))
+    notes, dtype = list(file.warnings), outputs.dtype
+    runs = [
+        Run(_planes(image, source, own, notes), own)
+        for image, own in zip(file.images, _options_of_each(file, source, options), strict=True)
+    ]
     for image, run in zip(file.images, runs, strict=True):
         # Given axes label the output, except that of a colour file: its format may hold no other.
         # In FITS, colour is only a guess.
-        if axes and ("S" not in (image.axes or "") or file.format == "FITS"):
+        given = source.axes or source.channel_axis is not None
+        if given and ("S" not in (image.axes or "") or file.format == "FITS"):
             image.axes = run.planes.axes.letters
     reports = [report_of(run) for run in runs]
-    notes, dtype = list(file.warnings), outputs.dtype
-    if dtype is None and any(map(_rounding_matters, runs, reports)):
-        if _takes_floats(outputs.target, file):
-            dtype = np.result_type(*(run.planes.dtype for run in runs))
-        else:
-            notes.append(
-                "rounding to whole numbers loses much of the gain; use a .tif with --dtype float32"
-            )
+    faint = [
+        (image, run.planes.axes)
+        for image, run, report in zip(file.images, runs, reports, strict=True)
+        if dtype is None and rounding.loses_gain(image, run.planes.axes, report)
+    ]
+    if faint and rounding.needs_floats(faint, _files_of(outputs.target, file), notes):
+        dtype = np.result_type(*(run.planes.dtype for run in runs))
     history = f"Denoised by surenet {__version__}, method {reports[0].method}"
     with Batch(outputs.overwrite) as batch, ExitStack() as stack:
         settings: dict[str, Any] = {"like": file, "batch": batch, "history": history}
         first, *others = map(provenance, runs)
         settings["provenance"] = first | ({"further_images": others} if others else {})
+        settings["provenance"]["request"] = _request(file, source, outputs, options)
         sinks = stack.enter_context(_create(outputs.target, dtype=dtype, **settings))
         residuals, errors = (
             stack.enter_context(_create(path, dtype="f4", **settings)) if path else []
@@ -181,10 +220,88 @@ def process(
     ]
 
 
-def _run(image: io.Image, axes: str | None, options: Options) -> Run:
-    if (mosaic := mosaic_of(image, options.mosaic)) != options.mosaic:
-        options = replace(options, mosaic=mosaic)
-    return Run(Planes.of(image.data, axes=axes or image.axes, mask=image.mask), options)
+def why_stale(source: Source, outputs: Outputs, options: Options) -> str | None:
+    """Why the files that exist are not what ``process`` would write. None if they are."""
+    with warnings.catch_warnings(action="ignore"):  # They were given when the result was made.
+        file = source.read()
+    for path in filter(None, (outputs.report, outputs.residual, outputs.error_map)):
+        if not os.path.exists(path):
+            return f"{path} is missing"
+    asked = _request(file, source, outputs, options)
+    if not _is_for_frames(outputs.target, file):
+        sources = [*(file.frames or [file.path]), *file.parts]
+        return freshness.why_stale(Path(outputs.target), file, sources, asked)
+    for frame, result in zip(file.frames, _files_of(outputs.target, file), strict=True):
+        if why := freshness.why_stale(result, file.native, [frame], asked):
+            return f"{result.name}: {why}"
+    return None
+
+
+def _request(
+    file: io.ImageFile, source: Source, outputs: Outputs, options: Options
+) -> dict[str, Any]:
+    """What decides a result, as it was asked for, in values that JSON holds and with no path."""
+    named = _also_read(source, options)
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        if value is None or isinstance(value, int | float | np.generic):
+            return np.asarray(value).tolist()
+        return value if isinstance(value, str) and Path(value) not in named else "custom"
+
+    asked = {field.name: plain(getattr(options, field.name)) for field in fields(options)}
+    del asked["tile"], asked["device"], asked["sigma"]  # The last is part of the noise.
+    # As a hash, because its text names the files of any maps.
+    noise = str(options.stated)
+    for path in named:
+        noise = noise.replace(str(path), "map")
+    asked["noise"] = freshness.digest([noise.encode(errors="replace")])
+    return asked | {
+        "axes": source.axes,
+        "dtype": outputs.dtype and np.dtype(outputs.dtype).name,
+        "model or maps": freshness.files_digest(named),
+        "pixels": freshness.pixels_digest(file),
+    }
+
+
+def _also_read(source: Source, options: Options) -> list[Path]:
+    """The files that the options name: models, a noise's JSON, and maps."""
+    models = options.model if isinstance(options.model, list | tuple) else [options.model]
+    maps = getattr(options.stated, "_files", {}).values()
+    names = [*models, options.noise, *maps, source.variances]
+    paths = [Path(name) for name in names if isinstance(name, str | os.PathLike)]
+    return [path for path in paths if os.path.isfile(path) or path.suffix == ".zarr"]
+
+
+def _options_of_each(file: io.ImageFile, source: Source, options: Options) -> Iterator[Options]:
+    """The options for each image, with its own mosaic and variance map."""
+    maps = io.read_variances(source.variances) if source.variances else []
+    if len(maps) not in (0, 1, len(file.images)):
+        raise InputError(
+            f"{source.variances}: it holds {len(maps)} variance maps, for {len(file.images)} "
+            "images; save those that fit alone"
+        )
+    for at, image in enumerate(file.images):
+        own: dict[str, Any] = {"noise": VarianceMap(maps[at % len(maps)])} if maps else {}
+        if (mosaic := mosaic_of(image, options.mosaic)) != options.mosaic:
+            own["mosaic"] = mosaic
+        yield replace(options, **own) if own else options
+
+
+def _planes(image: io.Image, source: Source, options: Options, notes: list[str]) -> Planes:
+    """The image with its axes, masked wherever it is to stay unchanged."""
+    axes = source.axes or (image.axes if source.channel_axis is None else None)
+    planes = Planes.of(image.data, axes=axes, channel_axis=source.channel_axis, mask=source.mask)
+    masks = [mask for mask in (image.mask, planes.mask) if mask is not None]
+    searched = isinstance(options.stated, str)  # A stated noise holds for every plane.
+    if searched and (labels := label_planes(image.data, planes.axes)).any():
+        masks.append(labels)
+        notes.append(f"{labels.sum():,} of {labels.size:,} planes are masks, and stay unchanged")
+    if not masks:
+        return planes
+    mask = Either(Path(source.path), image.data.shape, masks)
+    return replace(planes, mask=mask if isinstance(image.data, io.LazyArray) else mask[...])
 
 
 def _results(run: Run, client: Any) -> Iterable[tuple[Tile, np.ndarray]]:
@@ -192,7 +309,14 @@ def _results(run: Run, client: Any) -> Iterable[tuple[Tile, np.ndarray]]:
 
 
 def _is_for_frames(target: PathLike, like: io.ImageFile) -> bool:
-    return like.format == "sequence" and io.names_folder(target)
+    return bool(like.frames) and io.names_folder(target)
+
+
+def _files_of(target: PathLike, like: io.ImageFile) -> list[Path]:
+    """The files that an output stands for: itself, or in a folder one for each frame."""
+    if _is_for_frames(target, like):
+        return [Path(target, io.output_name(frame)) for frame in like.frames]
+    return [Path(target)]
 
 
 def _create(
@@ -200,27 +324,6 @@ def _create(
 ) -> AbstractContextManager[list[io.Sink]]:
     create = io.create_frames if _is_for_frames(target, like) else io.create
     return create(Path(target), like=like, **settings)
-
-
-def _takes_floats(target: PathLike, like: io.ImageFile) -> bool:
-    """Whether the programs that open such a file would also open it with floats in it."""
-    names = map(io.output_name, like.native) if _is_for_frames(target, like) else [target]
-    # ImageJ, most viewers and most photo editors cannot open a colour TIFF of floats, or they
-    # expect its values to end at 1.
-    colour = any("S" in (image.axes or "") for image in like.images)
-    return all(
-        io.can_store(name, np.float32) and not (colour and io.format_of(name).name == "TIFF")
-        for name in names
-    )
-
-
-def _rounding_matters(run: Run, report: Report) -> bool:
-    if np.dtype(run.planes.data.dtype).kind == "f" or report.method == "none":
-        return False
-    if report.mse_before < _NOISELESS and not isinstance(report.noise, Poisson):
-        return False
-    remaining = report.mse_before / 4 if math.isnan(report.mse) else report.mse
-    return remaining < _ROUNDING_MATTERS
 
 
 def _saving_residual(

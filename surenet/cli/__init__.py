@@ -9,13 +9,24 @@ from collections.abc import Sequence
 from surenet.cli.arguments import build_parser
 from surenet.cli.messages import USER_ERRORS, fail, memory_errors, shown_warnings
 
+_STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _stop(*_: object) -> None:
+    # Both the terminal and the shell send a hang-up, and the second must not stop the cleaning.
+    for number in _STOPS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     arguments = build_parser().parse_args(argv)
     if threading.current_thread() is threading.main_thread():
-        # A job scheduler's stop then cleans up like Ctrl-C.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A job scheduler's stop, or a terminal that closes, then cleans up like Ctrl-C.
+        for number in _STOPS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+                signal.signal(number, _stop)
     # With huge pages, torch gets a large tile's memory from Linux in half the time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:

@@ -34,9 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("-o", "--output", help="a file or a folder (default: NAME_denoised beside the input)")
     _add_method(denoise)
     add("--dtype", choices=_DTYPES, metavar="TYPE", help=f"the output's type: {', '.join(_DTYPES)}")
-    existing = denoise.add_mutually_exclusive_group().add_argument
-    existing("--overwrite", action="store_true", help="replace existing files")
-    existing("--skip-existing", action="store_true", help="pass over inputs that have an output")
+    add("--overwrite", action="store_true", help="replace existing files")
+    add("--skip-existing", action="store_true", help="pass over inputs whose output is up to date")
     add("--json", action="store_true", help="print each report as one line of JSON")
     add("--report", metavar="FILE", help="write an HTML page about the result")
     add("--residual", metavar="FILE", help="write what was removed, as floats")

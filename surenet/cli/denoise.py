@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surenet import io
-from surenet.api.files import Outputs, default_stack, process
+from surenet.api.files import Outputs, Source, default_stack, process, split_variances, why_stale
 from surenet.cli.messages import (
     USER_ERRORS,
     fail,
@@ -19,7 +19,7 @@ from surenet.cli.messages import (
     warn,
 )
 from surenet.cli.options import options_from
-from surenet.cli.outputs import is_done, pair_files
+from surenet.cli.outputs import has_result, pair_files
 from surenet.errors import InputError
 from surenet.pipeline import cluster
 from surenet.pipeline.options import Options
@@ -28,6 +28,7 @@ from surenet.pipeline.options import Options
 def run(arguments: Namespace) -> int:
     if arguments.scheduler:
         arguments.device = cluster.worker_device(arguments.device)
+    arguments.noise, arguments.variances = split_variances(arguments.noise)
     options = options_from(arguments)
     pairs = pair_files(
         arguments.inputs, arguments.output, arguments.skip_existing, arguments.sequence
@@ -43,9 +44,8 @@ def run(arguments: Namespace) -> int:
         progress = stack.enter_context(progress_bar("file"))
         for done, (source, target) in enumerate(pairs, 1):
             try:
-                if not (arguments.skip_existing and is_done(source, target)):
-                    with shown_warnings(), memory_errors():
-                        _one_file(source, target, options, arguments, client)
+                with shown_warnings(), memory_errors():
+                    _one_file(source, target, options, arguments, client)
             except USER_ERRORS as error:
                 status = fail(error, source)
             if len(pairs) > 1:
@@ -64,10 +64,15 @@ def _one_file(
     )
     if (stack := arguments.stack or default_stack(source)) != options.stack:
         options = replace(options, stack=stack)
+    given = Source(source, arguments.axes, arguments.sequence, variances=arguments.variances)
+    if arguments.skip_existing and has_result(source, target):
+        if not (why := why_stale(given, outputs, options)):
+            return
+        if not arguments.overwrite:
+            raise InputError(f"{target} is out of date: {why}; add --overwrite to make it again")
+        warn(f"{target} is out of date, and is made again: {why}", source)
     with progress_bar("tile") as progress:
-        results = process(
-            source, outputs, options, arguments.axes, progress, client, arguments.sequence
-        )
+        results = process(given, outputs, options, progress, client)
     for name, report in results:
         for message in report.warnings:
             warn(message, source)

@@ -6,9 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from surenet import io
-from surenet.cli.messages import warn
 from surenet.errors import InputError
-from surenet.io.formats import visible_files, why_unread
+from surenet.io.formats import images_among, visible_files
 from surenet.io.reader import one_of_each_set
 
 _MARK = "_denoised"
@@ -54,10 +53,11 @@ def pair_files(
     return pairs
 
 
-def is_done(source: Path, target: Path) -> bool:
-    """Whether the result exists: the file, or each frame in a folder."""
+def has_result(source: Path, target: Path) -> bool:
+    """Whether anything has the result's name: the file, or any frame in a folder."""
     if source.is_dir() and target.is_dir() and not io.is_image(target):
-        return all((target / io.output_name(frame)).exists() for frame in io.find_images(source))
+        frames = filter(io.is_image, visible_files(source))
+        return any((target / io.output_name(frame)).exists() for frame in frames)
     return target.exists()
 
 
@@ -88,10 +88,7 @@ def _expand(name: str, beside: bool) -> list[Path]:
         listed = list(map(Path, sorted(glob.glob(name, recursive=True))))
     else:
         return [path]
-    for each in listed:
-        if why := why_unread(each):
-            warn(f"skipped, because {why}", each)
-    found = list(filter(io.is_image, listed))
+    found = images_among(listed)
     if beside:  # A second run must not denoise the first one's results.
         results = {
             p.with_name(io.output_name(p, own + _MARK)) for p in found for own in ("", _own_mark(p))

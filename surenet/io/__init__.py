@@ -11,10 +11,10 @@ from surenet.io.formats import (
 )
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
-from surenet.io.reader import read, read_variance
+from surenet.io.reader import read, read_variance, read_variances
 from surenet.io.sequence import create_frames, read_sequence
 from surenet.io.sink import Sink
-from surenet.io.writer import create, write
+from surenet.io.writer import check_output, create, write
 
 __all__ = [
     "Image",
@@ -22,6 +22,7 @@ __all__ = [
     "LazyArray",
     "Sink",
     "can_store",
+    "check_output",
     "create",
     "create_frames",
     "find_images",
@@ -32,6 +33,7 @@ __all__ = [
     "read",
     "read_sequence",
     "read_variance",
+    "read_variances",
     "split_suffix",
     "write",
 ]

@@ -40,7 +40,7 @@ class CziArray(LazyArray):
     """The rectangle around some subblocks of one scene, with the axes AXES, Y, X and S."""
 
     def __init__(self, path: Path, reader: SharedReader, blocks: list[Subblock], kind: str) -> None:
-        self.reader, self.scene = reader, blocks[0].plane.get("S")
+        self.reader, self.pixel_type, self.scene = reader, kind, blocks[0].plane.get("S")
         self.indices = [sorted({block.plane.get(axis, 0) for block in blocks}) for axis in AXES]
         edges = np.unique([block.edges for block in blocks], axis=0)
         self.top, self.left = edges[:, :2].min(0).tolist()
@@ -56,7 +56,7 @@ class CziArray(LazyArray):
         with self.reader.borrow() as reader:
             for at in np.ndindex(block.shape[:-3]):
                 plane = {axis: own[i] for axis, own, i in zip(AXES, wanted, at, strict=True)}
-                stored = reader.read(roi=region, plane=plane, scene=self.scene)
+                stored = reader.read(region, plane, self.scene, pixel_type=self.pixel_type)
                 block[at] = stored[..., ::-1][..., samples]  # Blue is stored first.
         return block
 
@@ -116,11 +116,12 @@ def _subblocks(reader: czi.CziReader) -> dict[tuple[int, str], list[Subblock]]:
         block = Subblock(plane, edges, place.w / info.physicalSize.w)
         groups[plane.get("S", 0), info.pixelType.name].append(block)
         if block.shrink == 1:
-            last[:] = (place.x, place.y, 1, 1), plane, plane.get("S")
+            last[:] = (place.x, place.y, 1, 1), plane, plane.get("S"), None, info.pixelType.name
         return True
 
     reader.enumerate_subblocks(add)
-    reader.read(*last)  # So that a file that is cut short fails now, and not after hours of work.
+    if last and last[-1] in TYPES:
+        reader.read(*last)  # So that a file that is cut short fails now, not after hours of work.
     return groups
 
 

@@ -3,6 +3,7 @@
 import errno
 import logging
 import math
+import re
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
 
 DAMAGED = "copy or export the file again"
+# How libraries say that a file uses a part of its format that they lack.
+_UNSUPPORTED = re.compile(r"not (yet )?(supported|implemented|available)|cannot handle", re.I)
 
 # Without a handler, Python prints these libraries' remarks on standard error.
 for _library in ("tifffile", "imagecodecs", "PIL"):
@@ -55,6 +58,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
         cause = " ".join(str(error).split())[:160] or type(error).__name__
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
+            remedy = "save it as a plain TIFF"
+            raise InputError(
+                f"{path}: this kind of {kind} is not read ({cause}); {remedy}"
+            ) from error
         raise InputError(f"{path}: not a readable {kind} file ({cause}); {DAMAGED}") from error
 
 

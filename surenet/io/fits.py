@@ -2,10 +2,12 @@
 
 import gzip
 import io
+import itertools
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ import numpy as np
 from astropy.io import fits
 
 from surenet.errors import InputError
-from surenet.io import mosaic
+from surenet.io import fits_roles, mosaic
 from surenet.io.boxes import Box, as_box, box_shape, cover, pieces, slab_shape
 from surenet.io.failures import DAMAGED, MAX_BYTES, MAX_WHOLE_BYTES, check_declared, quiet, reading
 from surenet.io.image import Image, ImageFile, Request, Store
@@ -28,26 +30,22 @@ COUNTS = re.compile(r"Z?NAXIS\d*|ZTILE\d+|TFIELDS|[PG]COUNT")
 STORED = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 # FITS stores these types as their twins of the other signedness, shifted by BZERO.
 SHIFTED = {"int8": -(2**7), "uint16": 2**15, "uint32": 2**31, "uint64": 2**63}
-ERROR_WORDS = re.compile(r"ERR(OR)?S?|I?VAR(IANCE)?|INVVAR|SIG(MA)?|UNC(ERT\w*)?|STAT|STD(DEV)?|"
-                         r"RMS|NOISE|WHT|WEIGHTS?|WGT")  # fmt: skip
-OTHER_WORDS = re.compile(r"DQ|QUAL(ITY)?|MASK|MSK|FLAGS?|BPM|CON|CTX|CONTEXT|EXP(OSURE|MAP)|"
-                         r"COVERAGE|SEGMAP|PSF|WAVE(LENGTH)?|THUMB(NAIL)?|PREVIEW")  # fmt: skip
-# The planes whose meaning is certain, and the power that makes each a variance. A weight's is not.
-VARIANCE_POWERS = [
-    (re.compile(r"VAR(IANCE)?"), 1),
-    (re.compile(r"ERR(OR)?S?|SIG(MA)?|STD(DEV)?|RMS"), 2),
-    (re.compile(r"IVAR(IANCE)?|INVVAR"), -1),
-]
 LETTERS = {"STOKES": "C", "RGB": "C", "CHANNEL": "C", "TIME": "T", "UTC": "T", "MJD": "T", "": "Q"}
+TRUNCATED = f"truncated: a header declares more than the file holds; {DAMAGED}"
 THIRD_AXIS = ("CRVAL3", "CDELT3", "CD3_3", "CUNIT3")
 
 
-def _check_counts(path: Path) -> None:
-    """astropy loops over whatever count a header gives, and goes backwards by a negative size."""
+def _survey(path: Path) -> tuple[int, bool]:
+    """How many headers there are, and whether other records follow, as the standard allows.
+
+    astropy loops over whatever count a header gives, and goes backwards by a negative size.
+    """
+    count = 0
     with path.open("rb") as start:
         gzipped = start.read(2) == b"\x1f\x8b"
     with (gzip.open if gzipped else open)(path, "rb") as stream:
-        while stream.read(8) in (b"SIMPLE  ", b"XTENSION"):
+        while (word := stream.read(8)) in (b"SIMPLE  ", b"XTENSION"):
+            count += 1
             stream.seek(-8, io.SEEK_CUR)
             header = fits.Header.fromfile(stream)
             for card in header.cards:
@@ -57,10 +55,22 @@ def _check_counts(path: Path) -> None:
                 ):
                     raise InputError(f"a header declares {card.keyword} = {card.value}; {DAMAGED}")
             stream.seek(header.data_size_padded, io.SEEK_CUR)
+    if count and word and b"XTENSION".startswith(word):
+        raise InputError(TRUNCATED)
+    return count, bool(word.strip(b"\0"))
 
 
-def _open(path: Path) -> fits.HDUList:
-    return fits.open(path, do_not_scale_image_data=True, lazy_load_hdus=False)
+@contextmanager
+def _opened(path: Path, count: int) -> Iterator[list[Any]]:
+    """The first ``count`` parts. astropy would take whatever follows them for a broken header."""
+    with (
+        path.open("rb") as stream,
+        fits.open(stream, do_not_scale_image_data=True, lazy_load_hdus=True) as hdus,
+    ):
+        found = list(itertools.islice(hdus, count))
+        if len(found) < count:
+            raise InputError(TRUNCATED)
+        yield found
 
 
 def _flip_sign_bit(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -116,81 +126,132 @@ class FitsArray(LazyArray):
 
     def _decode(self, band: Any, at: tuple[int, ...]) -> np.ndarray:
         key = tuple(slice(i * side, (i + 1) * side) for i, side in zip(at, band, strict=True))
-        with quiet(), _open(self.path) as hdus:
-            values = hdus[self.index].section[as_box(key, self.shape)]
+        with quiet(), _opened(self.path, self.index + 1) as hdus:
+            values = hdus[-1].section[as_box(key, self.shape)]
             return np.array(values, self.stored.newbyteorder("="))
 
 
-def read(path: Path) -> ImageFile:
-    _check_counts(path)
-    with _open(path) as hdus:
-        planes = {
-            index: hdu
-            for index, hdu in enumerate(hdus)
-            if hdu.is_image and hdu.shape and 0 not in hdu.shape
-        }
-        arrays = {index: FitsArray(path, index, hdu) for index, hdu in planes.items()}
-        for array in arrays.values():
-            limit = MAX_WHOLE_BYTES if array.gzipped else MAX_BYTES
-            check_declared(array.shape, array.dtype, limit=limit)
-            if array.tile:
-                check_declared(array.tile, array.dtype, limit=MAX_WHOLE_BYTES)
-                _check_tile_count(path, array)
-        _check_complete(hdus[-1])
-        science = _science(planes)
-        if not science:
-            raise InputError("it has no science image, only tables or masks; give an image file")
+class Derived(LazyArray):
+    """A function of each value of an extension."""
 
-        file = ImageFile(path, "FITS", [], native=science, native_names=["FITS header cards"])
+    def __init__(self, source: FitsArray, function: Callable[..., Any], dtype: type) -> None:
+        super().__init__(source.path, "FITS", source.shape, np.dtype(dtype))
+        self.source, self.function = _entered(source), function
+
+    def read(self, box: Box) -> np.ndarray:
+        return self.function(self.source[box])
+
+
+@dataclass
+class Native:
+    """The places in the file of the images and of previews, and the number of all its parts."""
+
+    science: list[int]
+    previews: list[int]
+    count: int
+    dropped: list[str]
+
+
+def _entered(array: FitsArray) -> np.ndarray | FitsArray:
+    """A gzip stream cannot be entered in the middle, so it is decoded once, whole."""
+    return array[...] if array.gzipped else array
+
+
+def _planes(path: Path, hdus: list[Any]) -> tuple[dict[int, Any], dict[int, FitsArray]]:
+    """The parts that hold arrays, and those arrays, by their places in the file."""
+    planes = {at: hdu for at, hdu in enumerate(hdus) if hdu.is_image and all(hdu.shape or [0])}
+    arrays = {index: FitsArray(path, index, hdu) for index, hdu in planes.items()}
+    for array in arrays.values():
+        check_declared(
+            array.shape, array.dtype, limit=MAX_WHOLE_BYTES if array.gzipped else MAX_BYTES
+        )
+        if array.tile:
+            check_declared(array.tile, array.dtype, limit=MAX_WHOLE_BYTES)
+            _check_tile_count(path, array)
+    _check_complete(hdus[-1])
+    return planes, arrays
+
+
+def read(path: Path) -> ImageFile:
+    count, more = _survey(path)
+    with _opened(path, count) as hdus:
+        planes, arrays = _planes(path, hdus)
+        if not (science := fits_roles.science(planes)):
+            raise InputError("it has no science image, only tables or masks; give an image file")
+        previews = [at for at, hdu in planes.items() if fits_roles.is_preview(hdu)]
+        dropped = [f"the preview {_name(hdus, index)}" for index in previews]
+        dropped += ["special records after the last extension"] if more else []
+        file = ImageFile(path, "FITS", [], native=Native(science, previews, count, dropped))
+        file.native_names = ["FITS header cards", *dropped]
+        file.record = str(hdus[science[0]].header.get("SURENET", ""))
+        explained = {*science, *previews}
         for index in science:
-            array, header = arrays[index], planes[index].header
-            # A gzip stream cannot be entered in the middle, so it is decoded once, whole.
-            data = array[...] if array.gzipped else array
-            axes = _axes(header)
-            image = Image(data, axes, _name(hdus, index), _calibration(header))
+            header, axes = planes[index].header, _axes(planes[index].header)
+            image = Image(_entered(arrays[index]), axes, _name(hdus, index), _calibration(header))
             # Stacking programs leave the label on the colour image that they make from a mosaic.
             image.mosaic = mosaic.from_fits(header) if axes not in ("X", "SYX") else None
+            if (own := fits_roles.flags_of(index, planes, science)) is not None:
+                flagged = fits_roles.flagged(planes[own].header, hdus[0].header)
+                _mask(file, image, Derived(arrays[own], flagged, bool), _name(hdus, own))
+                explained.add(own)
             file.images.append(image)
         for index, hdu in enumerate(hdus):
-            if index in science or not (index in planes or hdu.size):
+            if index in (*science, *previews) or not (index in planes or hdu.size):
                 continue
             name = _name(hdus, index)
             file.native_names.append(f"extension {name}")
-            if index in planes and _is_named(hdu, ERROR_WORDS):
+            if index in planes and fits_roles.is_error(hdu):
                 file.warnings.append(
                     f"the error plane {name} is copied unchanged, and no longer describes the "
                     "denoised data"
                 )
+            elif index in planes and index not in explained:
+                file.skipped.append(f"{name} is passed over: by its name it is no science image")
     return file
 
 
-def read_variance(path: Path) -> np.ndarray | None:
-    """The variance that the file's error plane gives. None if the file is itself just a map."""
-    _check_counts(path)
-    with _open(path) as hdus:
-        planes = {index: hdu for index, hdu in enumerate(hdus) if hdu.is_image and hdu.shape}
-        for words, power in VARIANCE_POWERS:
-            found = [index for index, hdu in planes.items() if _is_named(hdu, words)]
-            if len(found) == 1:
-                with np.errstate(divide="ignore"):
-                    return FitsArray(path, found[0], planes[found[0]])[...].astype(float) ** power
-        if len(planes) > 1:
-            raise InputError("it has no single VAR, ERR or IVAR extension; save the variance alone")
-    return None
+def _mask(file: ImageFile, image: Image, flags: LazyArray, name: str) -> None:
+    """Keep flagged pixels out of their neighbours' results."""
+    count = sum(np.count_nonzero(flags[box]) for box in cover(flags.shape))
+    if count > math.prod(flags.shape) / 2:  # Some masks mark the good pixels.
+        file.warnings.append(f"{name} flags most pixels, so it is not taken as marking bad ones")
+    elif count:
+        image.mask = flags
+        file.warnings.append(f"the {count:,} pixels that {name} flags stay unchanged")
+
+
+def read_variances(path: Path) -> list[LazyArray]:
+    """For each science image, the variance by its error plane. Empty if the file is just maps."""
+    with _opened(path, _survey(path)[0]) as hdus:
+        planes, arrays = _planes(path, hdus)
+        science = fits_roles.science(planes)
+        if len(planes) in (1, len(science)) and not any(map(fits_roles.power, planes.values())):
+            return []
+        variances: list[LazyArray] = []
+        for index in science or planes:
+            own = fits_roles.errors_of(index, planes, science) if science else index
+            if own is None or not (power := fits_roles.power(planes[own])):
+                raise InputError(
+                    f"{_name(hdus, index)} has no VAR, ERR, IVAR or UNCERT extension of its own; "
+                    "save the variance alone"
+                )
+            variances.append(Derived(arrays[own], partial(_raised, power=power), float))
+    return variances
+
+
+def _raised(values: np.ndarray, power: int) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return values.astype(float) ** power
 
 
 def _check_complete(last: Any) -> None:
     """astropy stops without an error where a file is cut short."""
     place = last.fileinfo()
-    stream, end = place["file"], place["datLoc"] + place["datSpan"]
     # Some writers leave out the padding of the last block.
     size = place["datSpan"] - BLOCK + 1 if isinstance(last, fits.CompImageHDU) else last.size
-    stream.seek(place["datLoc"] + size - 1)
-    complete = stream.read(1)
-    stream.seek(end)
-    following = stream.read(8)
-    if not complete or (following and following[:8] == b"XTENSION"[: len(following)]):
-        raise InputError(f"truncated: a header declares more than the file holds; {DAMAGED}")
+    place["file"].seek(place["datLoc"] + size - 1)
+    if not place["file"].read(1):
+        raise InputError(TRUNCATED)
 
 
 def _check_tile_count(path: Path, array: FitsArray) -> None:
@@ -199,21 +260,7 @@ def _check_tile_count(path: Path, array: FitsArray) -> None:
         raise InputError(f"a header declares more tiles than the file holds; {DAMAGED}")
 
 
-def _is_named(hdu: Any, words: re.Pattern[str]) -> bool:
-    label = f"{hdu.name} {hdu.header.get('HDUCLAS2', '')}".upper()
-    return any(words.fullmatch(word) for word in re.findall("[A-Z]+", label))
-
-
-def _science(planes: dict[int, Any]) -> list[int]:
-    """Extensions named SCI if there are any, and otherwise all that are not named as helpers."""
-    return [index for index, hdu in planes.items() if hdu.name in ("SCI", "SCIENCE")] or [
-        index
-        for index, hdu in planes.items()
-        if not _is_named(hdu, ERROR_WORDS) and not _is_named(hdu, OTHER_WORDS)
-    ]
-
-
-def _name(hdus: fits.HDUList, index: int) -> str:
+def _name(hdus: list[Any], index: int) -> str:
     hdu = hdus[index]
     return f"{hdu.name},{hdu.ver}" if "EXTVER" in hdu.header else hdu.name or str(index)
 
@@ -253,7 +300,11 @@ def _calibration(header: fits.Header) -> dict[str, Any]:
 @contextmanager
 def create(path: Path, request: Request) -> Iterator[list[Store]]:
     tiled, gzipped = (path.suffix.lower() == suffix for suffix in (".fz", ".gz"))
-    if request.native is None:
+    source = request.first_frame or (request.like if request.native else None)
+    if source:
+        request.carried("FITS header cards")
+        request.dropped += source.native.dropped
+    else:
         request.drop_all_but("mosaic")
     stores = [
         stage(path, request, image.data.shape, dtype)
@@ -262,7 +313,7 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
     yield list(stores)
 
     with quiet(), gzip.open(path, "wb", 6) if gzipped else path.open("wb") as stream:
-        if request.native is None:
+        if source is None:
             for index, (image, store) in enumerate(zip(request.like.images, stores, strict=True)):
                 header = (fits.ImageHDU() if index else fits.PrimaryHDU()).header
                 if len(stores) > 1:
@@ -275,13 +326,22 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
                     header["CTYPE3"] = {"T": "TIME", "C": "CHANNEL"}.get(image.axes[0], "PLANE")
                 _write_image(stream, _stamped(header, request), store, tiled)
             return
-        replaced = dict(zip(request.native, stores, strict=True))
-        with reading(request.like.path, "FITS"):
-            hdus = _open(request.like.path)
-        with hdus:
+        replaced = dict(zip(source.native.science, stores, strict=True))
+        with ExitStack() as stack:
+            with reading(source.path, "FITS"):
+                hdus = stack.enter_context(_opened(source.path, source.native.count))
             for index, hdu in enumerate(hdus):
                 if index in replaced:
-                    _write_image(stream, _stamped(hdu.header, request), replaced[index], tiled)
+                    header = _stamped(hdu.header, request)
+                    if request.first_frame:
+                        header[f"CTYPE{replaced[index].ndim}"] = "TIME"
+                    _write_image(stream, header, replaced[index], tiled)
+                elif request.first_frame or index in source.native.previews:
+                    # A frame's other extensions do not fit the movie. But a file needs a start.
+                    if index == 0:
+                        header = fits.PrimaryHDU(header=hdu.header).header
+                        header.set("EXTEND", True, after="NAXIS")
+                        stream.write(_stamped(header, request).tostring().encode())
                 elif index == 0 and not hdu.size:
                     stream.write(_stamped(hdu.header, request).tostring().encode())
                 else:

@@ -4,6 +4,8 @@ import importlib
 import importlib.util
 import mimetypes
 import os
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -11,13 +13,15 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import DTypeLike
 
-from surenet.errors import InputError
+from surenet.errors import InputError, SurenetWarning
 
 PathLike = str | os.PathLike[str]
 
 INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
 NUMBERS = (*INTEGERS, "float16", "float32", "float64")
 OME_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+OME_PLANES = 2**22
+"""tifffile lists each plane that a file declares, so many more would fill the memory."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ _CAMERA_RAW = (
 )
 FORMATS = (
     Format("PNG", (".png",), ("uint8", "uint16")),
-    Format("JPEG", (".jpg", ".jpeg"), ("uint8",)),
+    Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), ("uint8",)),
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), NUMBERS, several_images=True),
     Format("TIFF", (".ome.tif", ".ome.tiff", ".ome.btf"), OME_TYPES, several_images=True),
     Format("NPY", (".npy",), NUMBERS),
@@ -84,7 +88,7 @@ FORMATS = (
     Format("ND2", (".nd2",), library="nd2", becomes=".ome.tif"),
     Format("LIF", (".lif",), library="liffile", becomes=".ome.tif"),
     Format("LSM", (".lsm",), becomes=".ome.tif"),
-    Format("HDF5", (".h5", ".hdf5", ".hdf"), library="h5py", becomes=".ome.tif"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf", ".ims"), library="h5py", becomes=".ome.tif"),
     Format("HEIC", (".heic", ".heif", ".hif"), library="pi_heif", becomes=".png"),
     Format("AVIF", (".avif",), becomes=".png"),
     Format("WebP", (".webp",), becomes=".png"),
@@ -95,7 +99,7 @@ _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes
 
 _REMEDIES = {
     "convert it with Bio-Formats: bfconvert INPUT OUTPUT.ome.tif": (
-        ".oib .oif .oir .vsi .ims .zvi .lof .xlef .ics .dv .stk .dm3 .dm4 .svs .ndpi .scn .mrxs "
+        ".oib .oif .oir .vsi .zvi .lof .xlef .ics .dv .stk .dm3 .dm4 .svs .ndpi .scn .mrxs "
         ".dcm .nii .nii.gz .nrrd .sif .spe"
     ),
     "save it as FITS, in Siril or PixInsight": ".xisf .ser",
@@ -110,7 +114,7 @@ _REMEDIES = {
 def why_unread(path: PathLike) -> str | None:
     """For a picture in a format that is not read: that, and how to convert it."""
     name = Path(path).name.lower()
-    if _lookup(path):
+    if lookup(path):
         return None
     for remedy, suffixes in _REMEDIES.items():
         if name.endswith(tuple(suffixes.split())):
@@ -128,13 +132,13 @@ def split_suffix(path: PathLike) -> tuple[str, str]:
     return path.name[:cut], path.name[cut:]
 
 
-def _lookup(path: PathLike) -> Format | None:
+def lookup(path: PathLike) -> Format | None:
     return _BY_SUFFIX.get(split_suffix(path)[1].lower())
 
 
 def format_of(path: PathLike) -> Format:
     """The format that a path's suffix names, or an InputError."""
-    if format := _lookup(path):
+    if format := lookup(path):
         return format
     usual = ", ".join(format.suffixes[0] for format in FORMATS if format.dtypes)
     unknown = f"the suffix names no known format; use one of {usual}"
@@ -143,13 +147,13 @@ def format_of(path: PathLike) -> Format:
 
 def can_store(path: PathLike, dtype: DTypeLike) -> bool:
     """Whether the format that the suffix names holds values of this type."""
-    format = _lookup(path)
+    format = lookup(path)
     return format is not None and np.dtype(dtype).name in format.dtypes
 
 
 def output_name(path: PathLike, mark: str = "") -> str:
     """The name for a file's result, with ``mark`` before a suffix that can be written."""
-    (stem, suffix), format = split_suffix(path), _lookup(path)
+    (stem, suffix), format = split_suffix(path), lookup(path)
     return stem + mark + ((format and format.becomes) or suffix)
 
 
@@ -164,7 +168,7 @@ def names_folder(output: PathLike) -> bool:
 
 def is_image(path: PathLike) -> bool:
     """Whether this is an existing file, or Zarr folder, with the suffix of a known format."""
-    format = _lookup(path)
+    format = lookup(path)
     if format is None:
         return False
     return Path(path).is_dir() if format.name == "Zarr" else Path(path).is_file()
@@ -178,6 +182,15 @@ def visible_files(folder: PathLike) -> list[Path]:
         raise InputError(f"{folder}: {error.strerror}; give a folder of images") from error
 
 
+def images_among(paths: Iterable[Path]) -> list[Path]:
+    """The images among some files. A picture in a format that is not read draws a warning."""
+    paths = list(paths)
+    for path in paths:
+        if path.is_file() and (why := why_unread(path)):
+            warnings.warn(f"{path}: skipped, because {why}", SurenetWarning, stacklevel=3)
+    return list(filter(is_image, paths))
+
+
 def find_images(folder: PathLike) -> list[Path]:
     """The images directly in a folder, sorted, without hidden files."""
-    return list(filter(is_image, visible_files(folder)))
+    return images_among(visible_files(folder))

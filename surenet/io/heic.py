@@ -7,13 +7,14 @@ import pi_heif
 
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import ImageFile
-from surenet.io.photo import cicp, container_boxes, photo
+from surenet.io.photo import cicp, container_boxes, has_video, photo
 
 
 def read(path: Path) -> ImageFile:
     # The decoder would leave the missing tiles of a cut file blank. Makers add data of their own
     # after the pixels' box, so the check ends there.
-    for kind, _ in container_boxes(path.read_bytes(), "HEIC"):
+    data = path.read_bytes()
+    for kind, _ in container_boxes(data, "HEIC"):
         if kind == b"mdat":
             break
     source = pi_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
@@ -26,6 +27,7 @@ def read(path: Path) -> ImageFile:
         file.cicp = cicp(space["color_primaries"], space["transfer_characteristics"])
     further = {
         "the pictures after the main one": len(source) > 1,
+        "the motion photo's video": has_video(data),
         "depth maps": info.get("depth_images"),
         "gain maps and mattes": info.get("aux"),
         "the mark that alpha is premultiplied": source.premultiplied_alpha,

@@ -1,5 +1,7 @@
 """What a reader returns and what a writer is asked for, whatever the format."""
 
+import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,6 +35,13 @@ class Image:
     mosaic: str | None = None
     levels: list[dict[str, int]] = field(default_factory=list)
 
+    @property
+    def planes(self) -> int:
+        """How many planes of Y and X it has. Each colour counts as one."""
+        shape, axes = self.data.shape, self.axes or ""
+        others = [n for n, axis in zip(shape, axes, strict=False) if axis not in "YX"]
+        return math.prod(others if axes else shape[:-2])
+
 
 @dataclass
 class ImageFile:
@@ -41,6 +50,11 @@ class ImageFile:
     ``exif``, ``icc``, ``xmp`` and ``cicp`` (a colour space, as PNG codes it) can move between
     formats. ``native`` is understood only by the writer of the same format, and
     ``native_names`` says in words what any other writer loses.
+
+    ``skipped`` has a sentence for each part that might be an image but was not taken for one.
+    ``parts`` are the other files that the pixels or their description come from. A movie that was
+    read from a folder has ``frames``, and as ``native`` the ImageFile of the first.
+    ``record`` is the text in which surenet said how it made the file, if it did.
     """
 
     path: Path
@@ -53,6 +67,19 @@ class ImageFile:
     cicp: bytes | None = field(default=None, repr=False)
     native: Any = field(default=None, repr=False)
     native_names: list[str] = field(default_factory=list, repr=False)
+    skipped: list[str] = field(default_factory=list)
+    parts: list[Path] = field(default_factory=list, repr=False)
+    frames: list[Path] = field(default_factory=list, repr=False)
+    record: str = field(default="", repr=False)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How surenet made the file. Empty if it did not, or if the format has no room for that."""
+        try:
+            made = json.loads(self.record.rpartition("\n")[2])
+        except ValueError:
+            return {}
+        return made if isinstance(made, dict) and made.get("software") == "surenet" else {}
 
 
 @dataclass
@@ -71,11 +98,17 @@ class Request:
     warnings: list[str] = field(default_factory=list)
     provenance: str = ""
     """How the result was made, as one line of JSON in ASCII."""
+    first_frame: ImageFile | None = None
+    """For a movie from a folder, its first frame, if that has the output's format."""
 
     @property
     def record(self) -> str:
         """The history and the provenance, a line each, for a format with one place for both."""
         return "\n".join(filter(None, (self.history, self.provenance)))
+
+    def carried(self, *names: str) -> None:
+        """Take back that some of the source's ``native_names`` are dropped."""
+        self.dropped = [name for name in self.dropped if name not in names]
 
     def drop_all_but(self, *kept: str) -> None:
         """Name as dropped the calibration keys, and the other fields, that are not in ``kept``."""

@@ -12,6 +12,7 @@ import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from surenet.errors import InputError
+from surenet.io import copying
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import Image, ImageFile, Request, Store
 from surenet.io.photo import EXIF_PREFIX
@@ -22,19 +23,20 @@ MAX_SIDE = 65500
 MAX_SEGMENT = 65533
 PIXELS_PER_BYTE = 8 * 64  # A block of 8 x 8 pixels takes at least one bit.
 XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
-# Segments that Pillow writes afresh, and the index of further pictures, which are not copied.
-NOT_COPIED = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", EXIF_PREFIX, XMP_PREFIX, b"MPF\0")
+# Segments that Pillow writes afresh, a thumbnail, and the index of further pictures.
+RENEWED = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", EXIF_PREFIX, XMP_PREFIX, b"MPF\0")
 EARLIER = b'"software": "surenet"'
 NAMES = {"COM": "JPEG comment", "APP13": "IPTC"}
-COMMENT, END = 0xFE, b"\xff\xd9"
+COMMENT, IPTC, END = 0xFE, 0xED, b"\xff\xd9"
 
 
 @dataclass
 class Native:
-    """The segments to copy, and what follows the picture, such as a motion photo's video."""
+    """The segments to copy, a motion photo's video, and the names of what is left out."""
 
     segments: list[tuple[int, bytes]] = field(default_factory=list)
-    trailer: bytes = b""
+    video: bytes = b""
+    dropped: list[str] = field(default_factory=list)
 
 
 def read(path: Path) -> ImageFile:
@@ -59,19 +61,23 @@ def read(path: Path) -> ImageFile:
         xmp=info.get("xmp"),
         native=Native(),
     )
-    if "mp" in info:
-        file.warnings.append(
-            "only the main picture is read; previews, gain maps and any video are left out"
-        )
-    elif (trailer := path.read_bytes()[pixels_start:].partition(END)[2]).strip(b"\0\xff"):
-        # Phones count its offsets from the end of the file, so they stay right.
-        file.native.trailer = trailer
-        file.native_names.append("data after the picture, such as a video")
+    native, trailer = file.native, path.read_bytes()[pixels_start:].partition(END)[2]
+    native.video = copying.video(trailer)
+    if native.video:
+        file.native_names.append("the motion photo's video")
+    if trailer.removesuffix(native.video).strip(b"\0\xff"):
+        native.dropped.append("data after the picture, such as previews and gain maps")
     for name, body in segments:
-        if not body.startswith(NOT_COPIED):
-            marker = COMMENT if name == "COM" else 0xE0 + int(name.removeprefix("APP"))
-            file.native.segments.append((marker, body))
-            file.native_names.append(NAMES.get(name, f"JPEG segment {name}"))
+        if body.startswith(RENEWED):
+            continue
+        if (kept := copying.jpeg_segment(name, body)) is None:
+            native.dropped.append(f"JPEG segment {name}")
+        else:
+            native.segments.append((COMMENT if name == "COM" else IPTC, kept))
+            file.native_names.append(NAMES[name])
+        if name == "COM" and EARLIER in body:
+            file.record = body.decode(errors="replace")
+    file.native_names += native.dropped
     if source.mode == "CMYK":
         file.native_names.append("the channels' meaning as CMYK")
     return file
@@ -93,6 +99,7 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
         options["dpi"] = tuple(image.calibration["dpi"])
     request.drop_all_but("axes", "icc", *options)
     native = request.native or Native()
+    request.dropped += native.dropped
     # A reader may show only one comment, so the record of an earlier run gives way to the new.
     segments = [s for s in native.segments if not (request.provenance and EARLIER in s[1])]
     if request.record:
@@ -107,4 +114,4 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
     # Through a buffer, so that a short write to a full disk is noticed.
     buffer = io.BytesIO()
     encoded.save(buffer, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
-    path.write_bytes(buffer.getvalue() + native.trailer)
+    path.write_bytes(buffer.getvalue() + native.video)

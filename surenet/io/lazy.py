@@ -59,6 +59,21 @@ class Matches(LazyArray):
         return self.source[box] == self.value
 
 
+class Either(LazyArray):
+    """Where any of some masks is set. Each has ``shape``, or a length of 1 where it is constant."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], masks: list[Any]) -> None:
+        super().__init__(path, "mask", shape, np.dtype(bool))
+        self.masks = masks
+
+    def read(self, box: Box) -> np.ndarray:
+        found = np.zeros(box_shape(box), bool)
+        for mask in self.masks:
+            pairs = zip(box, mask.shape, strict=True)
+            found |= np.asarray(mask[tuple(cut if n > 1 else slice(1) for cut, n in pairs)], bool)
+        return found
+
+
 def file_stamp(path: Path) -> tuple[int, int, int]:
     """What tells a file from an earlier one of the same name, for use in the key of a cache."""
     status = path.stat()

@@ -21,6 +21,7 @@ from surenet.io.units import ANGSTROMS
 HEADER_BYTES = 1024
 EXTENDED_SIZE = slice(92, 96)
 IMOD_STAMP, IMOD_FLAGS = 1146047817, 152
+FOUR_BITS = 101
 LABELS, LABEL_LENGTH = 10, 80
 
 
@@ -41,6 +42,11 @@ def read(path: Path) -> ImageFile:
         # Much software still writes headers from before the 2014 standard.
         with mrcfile.open(path, header_only=True, permissive=True) as source:
             header = source.header.copy()
+        if header.mode == FOUR_BITS:
+            raise InputError(
+                "4-bit values (mode 101) are not read; unpack them with IMOD: "
+                "newstack -mode 1 INPUT OUTPUT.mrc"
+            )
         offset = HEADER_BYTES + int(header.nsymbt)
         shape, dtype = utils.data_shape_from_header(header), utils.data_dtype_from_header(header)
         check_declared(shape, dtype, room=size - offset)
@@ -121,6 +127,9 @@ def _new_header(path: Path, request: Request) -> Any:
         kept = [key for key in lengths if len(lengths[key]) == len(image.calibration.get(key, ()))]
         named = ["axes"] if axes in ("ZYX", "IYX", "QYX", "QZYX") else []
         request.drop_all_but("units", *kept, *named)
+        if request.first_frame:
+            old = request.first_frame.native.header
+            new.header.label, new.header.nlabl = old.label, old.nlabl
         return new.header.copy()
 
 

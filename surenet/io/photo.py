@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.io import copying
 from surenet.io.failures import DAMAGED
 from surenet.io.image import Image, ImageFile
 
@@ -20,7 +21,7 @@ def check_still(frames: int) -> None:
 
 
 def container_boxes(data: bytes, format: str) -> Iterator[tuple[bytes, bytes]]:
-    """The kind and the content of each outermost box of a HEIC or JPEG XL file."""
+    """The kind and the content of each outermost box of a HEIC, AVIF or JPEG XL file."""
     at = 0
     while at < len(data):
         size, kind, start = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8], at + 8
@@ -32,6 +33,11 @@ def container_boxes(data: bytes, format: str) -> Iterator[tuple[bytes, bytes]]:
             raise InputError(f"{cause}; {DAMAGED}")
         yield kind, data[start:end]
         at = end
+
+
+def has_video(data: bytes) -> bool:
+    """Whether a HEIC or AVIF file is a motion photo. Its own first box is like a video's."""
+    return bool(copying.video(data[8:]))
 
 
 def photo(

@@ -4,15 +4,17 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.io import copying
 from surenet.io.failures import DAMAGED, DEFLATE_RATIO, MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import Image, ImageFile, Request, Store
+from surenet.io.photo import EXIF_PREFIX
 from surenet.io.picture import canvas
 
 Chunk = tuple[bytes, bytes]
@@ -24,10 +26,14 @@ INCHES_PER_METRE = 1 / 0.0254
 XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
 
 # These describe the old samples, so they are wrong for the new ones.
-STALE = {b"sBIT", b"hIST", b"iDOT"}
+STALE = {b"sBIT", b"hIST", b"iDOT", b"tIME"}
+TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+MOST_METADATA = 2**26
+# ImageMagick and GIMP keep other formats' metadata under such keywords, in hexadecimal.
+RAW_PROFILE = b"Raw profile type "
 REWRITTEN = {b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"bKGD"}
 NAMES = {
-    **dict.fromkeys((b"tEXt", b"zTXt", b"iTXt"), "PNG text"),
+    **dict.fromkeys(TEXTS, "PNG text"),
     **dict.fromkeys((b"gAMA", b"cHRM", b"sRGB", b"cICP"), "PNG gamma and colour space"),
 }
 
@@ -39,11 +45,12 @@ class Native:
     chunks: list[Chunk]
     key: np.ndarray | None
     background: np.ndarray | None
+    dropped: list[str] = field(default_factory=list)
 
 
 def _split(data: bytes) -> list[Chunk]:
     if not data.startswith(SIGNATURE):
-        raise InputError("not a PNG file; give it the suffix of its real format")
+        raise InputError(f"not a PNG file; {DAMAGED}")
     chunks: list[Chunk] = []
     at = len(SIGNATURE)
     while not chunks or chunks[-1][0] != b"IEND":
@@ -100,16 +107,56 @@ def read(path: Path) -> ImageFile:
         if kind == b"eXIf":
             file.exif = body
         elif kind == b"iCCP":
-            file.icc = zlib.decompressobj().decompress(body.partition(b"\0")[2][1:], 2**26)
-        elif kind == b"iTXt" and body.startswith(XMP_PREFIX):
-            file.xmp = body.removeprefix(XMP_PREFIX)
+            file.icc = _inflated(body.partition(b"\0")[2][1:])
+        elif kind in TEXTS and body.startswith((XMP_PREFIX[:-4], RAW_PROFILE)):
+            _take_profile(file, kind, body)
         elif kind == b"pHYs" and body[8] == 1:
             per_metre = struct.unpack_from(">II", body)
             image.calibration["dpi"] = [count / INCHES_PER_METRE for count in per_metre]
         elif kind not in REWRITTEN | STALE:
-            native.chunks.append((kind, body))
-            file.native_names.append(NAMES.get(kind, f"PNG chunk {kind.decode('latin-1')}"))
+            name = NAMES.get(kind, f"PNG chunk {kind.decode('latin-1')}")
+            if copying.png_chunk(kind):
+                native.chunks.append((kind, body))
+                file.native_names.append(name)
+            else:
+                native.dropped.append(name)
+            if kind in TEXTS and body.startswith(b"surenet\0"):
+                file.record = _text(kind, body).decode(errors="replace")
+    file.native_names += native.dropped
     return file
+
+
+def _inflated(data: bytes) -> bytes:
+    return zlib.decompressobj().decompress(data, MOST_METADATA)
+
+
+def _text(kind: bytes, body: bytes) -> bytes:
+    """What follows the keyword of a text chunk."""
+    rest = body.partition(b"\0")[2]
+    if kind == b"iTXt":  # Whether and how it is compressed, a language, and a translated keyword.
+        text = rest[2:].split(b"\0", 2)[2]
+        return _inflated(text) if rest[0] else text
+    return _inflated(rest[1:]) if kind == b"zTXt" else rest
+
+
+def _take_profile(file: ImageFile, kind: bytes, body: bytes) -> None:
+    """Move EXIF or XMP out of a text chunk, in which its thumbnail would be copied unseen."""
+    name = body.partition(b"\0")[0].removeprefix(RAW_PROFILE).decode("latin-1").lower()
+    try:
+        data = _text(kind, body)
+        if body.startswith(RAW_PROFILE):  # A name and a length come first.
+            data = bytes.fromhex(data.split(maxsplit=2)[2].decode())
+    except (ValueError, IndexError, zlib.error):
+        name += " (damaged)"
+    if name in ("exif", "app1") and data.removeprefix(EXIF_PREFIX).startswith((b"II", b"MM")):
+        file.exif = file.exif or data.removeprefix(EXIF_PREFIX)
+    elif name in ("xmp", "xml:com.adobe.xmp"):
+        file.xmp = data
+    elif name in ("iptc", "icc", "icm"):
+        file.native.chunks.append((kind, body))
+        file.native_names.append(NAMES[kind])
+    else:
+        file.native.dropped.append(f"PNG profile {name}")
 
 
 def _is_key(data: np.ndarray, key: np.ndarray) -> np.ndarray:
@@ -126,6 +173,7 @@ def create(path: Path, request: Request) -> Iterator[list[Store]]:
 
     chunks = _portable_chunks(request)
     native = request.native or Native([], None, None)
+    request.dropped += native.dropped
     # A reader keeps only one text of each name, and that must be the new one.
     renewed = b"surenet\0" if request.provenance else ()
     chunks += [chunk for chunk in native.chunks if not chunk[1].startswith(renewed)]

@@ -5,10 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import puremagic
 
 from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
-from surenet.io.formats import PathLike, format_of, is_image, split_suffix
+from surenet.io.formats import (
+    Format,
+    PathLike,
+    format_of,
+    is_image,
+    lookup,
+    split_suffix,
+    why_unread,
+)
 from surenet.io.image import ImageFile
 from surenet.io.lazy import LazyArray, Matches, are_large
 
@@ -22,9 +31,44 @@ def read(path: PathLike) -> ImageFile:
         if path.is_dir() and not is_image(path):
             raise InputError("this is a folder; give an image in it, or a folder named *.zarr")
     format = format_of(path)
+    try:
+        return _read_as(path, format)
+    except InputError:
+        # The suffix is tried first, because some formats begin with a size, which can look like
+        # any other's signature.
+        if file := _read_misnamed(path, format):
+            return file
+        raise
+
+
+def _read_misnamed(path: Path, named: Format) -> ImageFile | None:
+    """Read a file as what its first bytes say it is. None if they do not contradict its suffix."""
+    try:
+        with path.open("rb") as stream:
+            kinds = puremagic.magic_string(stream.read(4096))
+    except (OSError, ValueError, puremagic.PureError):
+        return None
+    found = [format for kind in kinds if (format := lookup(f"a{kind.extension}"))]
+    # Most raw files and LSM are TIFF inside, and a TIFF reader would give their previews.
+    if {format.name for format in found} & {named.name, named.name in ("raw", "LSM") and "TIFF"}:
+        return None
+    if found:
+        file = _read_as(path, found[0])
+        file.warnings.insert(0, f"it is read as {found[0].name}, though its suffix says otherwise")
+        return file
+    for kind in kinds:
+        if kind.mime_type.startswith("image/") and (why := why_unread(f"a{kind.extension}")):
+            raise InputError(
+                f"{path}: despite its suffix, this is a {kind.extension} file, and {why}"
+            )
+    return None
+
+
+def _read_as(path: Path, format: Format) -> ImageFile:
     module = format.module(path)
     with reading(path, format.name), quiet():
         file: ImageFile = module.read(path)
+        file.warnings += file.skipped
         for image in file.images:
             if image.nodata is not None and image.mask is None:
                 assert isinstance(image.data, LazyArray)
@@ -55,14 +99,19 @@ def one_of_each_set(paths: list[Path]) -> list[Path]:
     return kept
 
 
-def read_variance(path: PathLike) -> np.ndarray | LazyArray:
-    """A variance map: a FITS file's error plane as a variance, or else the file's one image."""
+def read_variances(path: PathLike) -> list[np.ndarray | LazyArray]:
+    """A variance map for each image of a file: its error plane in FITS, or else the image."""
     path = Path(path)
     if path.is_file() and (format := format_of(path)).name == "FITS":
         with reading(path, format.name), quiet():
-            if (variance := format.module(path).read_variance(path)) is not None:
-                return variance
-    first, *others = read(path).images
+            if variances := format.module(path).read_variances(path):
+                return variances
+    return [image.data for image in read(path).images]
+
+
+def read_variance(path: PathLike) -> np.ndarray | LazyArray:
+    """The one variance map of a file."""
+    first, *others = read_variances(path)
     if others:
-        raise InputError(f"{path}: it holds several images; save the variance map alone")
-    return first.data
+        raise InputError(f"{path}: it holds several variance maps; save the one that fits alone")
+    return first

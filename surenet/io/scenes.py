@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surenet.io.image import Image
+from surenet.io.roles import NARROWEST
 from surenet.io.views import Position
 
 
@@ -31,6 +32,11 @@ def scenes(image: Image, labels: Sequence[str]) -> list[Image]:
     Any other axis, such as the stage's position or the angle of view, gives an image for each
     index: its planes are no neighbours, and OME-Zarr has no place for it. Axes of length 1 go.
     """
+    lengths = dict(zip(labels, image.data.shape, strict=True))
+    rows = next((axis for axis in "ZT" if lengths.get(axis, 1) >= NARROWEST), None)
+    if rows and lengths.get("Y", 1) == 1:
+        image = replace(image, name=f"{image.name} X{rows}", calibration=_as_rows(image, rows))
+        labels = [{rows: "Y", "Y": ""}.get(label, label) for label in labels]
     for axis, (label, length) in enumerate(zip(labels, image.data.shape, strict=True)):
         if label in ("Y", "X") or (label in ("T", "Z", "C", "S") and length > 1):
             continue
@@ -46,6 +52,16 @@ def scenes(image: Image, labels: Sequence[str]) -> list[Image]:
             parts += scenes(part, [*labels[:axis], *labels[axis + 1 :]])
         return parts
     return [replace(image, axes="".join(labels))]
+
+
+def _as_rows(image: Image, axis: str) -> dict[str, Any]:
+    """The calibration of a line that was scanned through depth or time, once ``axis`` is Y."""
+    known = dict(image.calibration)
+    if axis == "T" and "frame_interval" in known:
+        known["spacing"] = known.get("spacing", {}) | {"T": known.pop("frame_interval")}
+    for key in {"spacing", "units"} & set(known):
+        known[key] = {("Y" if k == axis else k): v for k, v in known[key].items() if k != "Y"}
+    return known
 
 
 class SharedReader:

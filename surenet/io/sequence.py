@@ -1,6 +1,5 @@
 """A folder of numbered frames, read and written as one movie."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,9 +12,10 @@ from numpy.typing import DTypeLike
 
 from surenet.errors import InputError
 from surenet.io.boxes import Box, box_shape, cover
-from surenet.io.formats import PathLike, find_images, output_name, visible_files, why_unread
+from surenet.io.formats import PathLike, find_images, output_name
 from surenet.io.image import Image, ImageFile, Request
 from surenet.io.lazy import LazyArray, are_large, file_stamp
+from surenet.io.ordering import in_order
 from surenet.io.picture import picture_axes
 from surenet.io.raw import stage
 from surenet.io.reader import read
@@ -49,12 +49,6 @@ class Frames(LazyArray):
         return np.broadcast_to(False, self.shape[1:]) if values is None else values
 
 
-def _natural_order(path: Path) -> list[Any]:
-    """A key that puts frame2 before frame10."""
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)]
-
-
 def _layout(image: Image) -> str:
     words = image.data.dtype.name, image.data.shape, picture_axes(image), image.mosaic
     return " ".join(str(word) for word in words if word)
@@ -63,14 +57,12 @@ def _layout(image: Image) -> str:
 def read_sequence(folder: PathLike) -> ImageFile:
     """The images in a folder, in the order of their numbers, as one image with a first axis T."""
     folder = Path(folder)
-    paths = sorted(find_images(folder), key=_natural_order)
+    paths, doubt = in_order(find_images(folder))
     if not paths:
         raise InputError(f"{folder}: no frames found; docs/formats.md lists the formats")
     movie = read(paths[0])
     first, masked = movie.images[0], False
-    for path in visible_files(folder):
-        if why := why_unread(path):
-            movie.warnings.append(f"{path.name} is skipped, because {why}")
+    movie.warnings += [doubt] if doubt else []
     for path in paths:
         frame = read(path)
         image, *others = frame.images
@@ -84,6 +76,8 @@ def read_sequence(folder: PathLike) -> ImageFile:
         masked |= image.mask is not None
         movie.warnings += [text for text in frame.warnings if text not in movie.warnings]
         movie.native_names += [n for n in frame.native_names if n not in movie.native_names]
+        movie.parts += frame.parts
+        movie.skipped += [text for text in frame.skipped if text not in movie.skipped]
         if (frame.exif, frame.xmp, image.calibration) != (movie.exif, movie.xmp, first.calibration):
             movie.native_names.append("metadata of the frames after the first")
     data, mask = Frames(paths, first, "data"), Frames(paths, first, "mask") if masked else None
@@ -91,7 +85,9 @@ def read_sequence(folder: PathLike) -> ImageFile:
     image = replace(first, data=data, mask=mask, axes=axes and f"T{axes}", name=folder.name)
     if not are_large([data]):
         image.data, image.mask = data[...], None if mask is None else mask[...]
-    return replace(movie, path=folder, format="sequence", images=[image], native=paths)
+    return replace(
+        movie, path=folder, format="sequence", images=[image], native=movie, frames=paths
+    )
 
 
 @contextmanager
@@ -104,11 +100,13 @@ def create_frames(
     """
     (movie,) = like.images
     stored = np.dtype(movie.data.dtype if dtype is None else dtype)
-    names = {source: output_name(source) for source in like.native}
+    names = {source: output_name(source) for source in like.frames}
     if len(set(names.values())) < len(names):
         raise InputError(f"{folder}: two frames would get the same name; write one stack file")
-    for name in names.values():
-        check_output(folder / name, [stored], batch.overwrite)
+    for source, name in names.items():
+        # All frames have one layout, so the first stands for them unless they are to be converted.
+        own = like.native if stored == movie.data.dtype else read(source)
+        check_output(folder / name, own, dtype, batch.overwrite)
     batch.make_folder(folder)
     request = Request(like, [stored], "", None)
     with writing(folder):
@@ -119,7 +117,7 @@ def create_frames(
     sink.check_full()
     for at, (source, name) in enumerate(names.items()):
         frame = read(source)
-        with create(folder / name, like=frame, dtype=stored, batch=batch, **notes) as (own,):
+        with create(folder / name, like=frame, dtype=dtype, batch=batch, **notes) as (own,):
             for box in cover(own.shape):
                 own[box] = store[(slice(at, at + 1), *box)][0]
     warn_of(folder, request, [sink])

@@ -15,6 +15,8 @@ from surenet.utils.atomic import writing
 
 # Denoising overshoots at saturated edges. Up to this share of the type's range, that is expected.
 OVERSHOOT = 0.25
+MOST_DRIFT = 0.05
+"""The share of an image's total that rounding may add or take away without a word."""
 
 
 class Sink:
@@ -26,8 +28,8 @@ class Sink:
         self.missing = math.prod(self.shape)
         self.limited = 0
         """How many values lay outside the type's range by more than the expected overshoot."""
-        self.peak = -math.inf
-        """The largest value that was rounded to an integer."""
+        self.total, self.drift = 0.0, 0.0
+        """The sum of the sizes of the values that were rounded, and what rounding added to it."""
         self._path = path
         self._like = like
         self._store = store
@@ -78,8 +80,9 @@ class Sink:
                     f"{self._path}: {self.dtype} cannot hold the image's NaN or infinite values; "
                     "use --dtype float32, in a format such as TIFF"
                 )
-            values = np.rint(values, dtype=np.float64)
-            self.peak = max(self.peak, values.max())
+            exact, values = values, np.rint(values, dtype=np.float64)
+            self.total += np.abs(exact).sum(dtype=np.float64)
+            self.drift += (values - exact).sum()
             if float(high) > high:  # The top of a 64-bit type rounds up, and would wrap.
                 high = math.nextafter(high, 0)
         self.limited += int(((values < low - self._slack) | (values > high + self._slack)).sum())

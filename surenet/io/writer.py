@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import os
 import warnings
 from collections.abc import Iterator
@@ -14,16 +13,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from surenet.errors import InputError, SurenetWarning
+from surenet.io import copying
 from surenet.io.boxes import cover
 from surenet.io.failures import naming
+from surenet.io.fitness import check_fits, default_type
 from surenet.io.formats import Format, PathLike, format_of, split_suffix
 from surenet.io.image import Image, ImageFile, Request
 from surenet.io.lazy import LazyArray
-from surenet.io.sink import Sink
+from surenet.io.sink import MOST_DRIFT, Sink
 from surenet.utils.atomic import Batch, check_free, writing
 
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-MOST_LIMITED = 0.1
 
 
 @contextmanager
@@ -39,33 +39,37 @@ def create(
 ) -> Iterator[list[Sink]]:
     """Yield a sink for each image of ``like``, and write the file when all have been filled.
 
-    The suffix chooses the format, and ``dtype=None`` keeps each image's type. What the format
-    cannot hold is refused on entry. After any exception the path is as it was before.
-    With a ``batch``, the file appears when that ends, and the batch decides on overwriting.
+    The suffix chooses the format, and ``dtype=None`` keeps each image's type, or widens it if
+    the format lacks it. What the format cannot hold is refused on entry. After any exception the
+    path is as it was before. With a ``batch``, the file appears when that ends, and the batch
+    decides on overwriting.
     """
     path = Path(path)
     format = format_of(path)
-    if not format.dtypes:
-        raise InputError(f"{path}: this format is only read; write a {format.becomes} file")
+    dtypes = check_output(path, like, dtype, batch.overwrite if batch else overwrite)
     module = format.module(path)
     same = like.format == format.name
+    exif, xmp = like.exif and copying.exif(like.exif), like.xmp and copying.xmp(like.xmp)
     request = Request(
-        like,
-        [
-            np.dtype(np.dtype(image.data.dtype if dtype is None else dtype).name)
-            for image in like.images
-        ],
+        dataclasses.replace(like, exif=exif, xmp=xmp),
+        dtypes,
         # A file name that is not valid Unicode must not stop its image from being written.
         history.encode(errors="backslashreplace").decode(),
         like.native if same else None,
         [] if same else list(like.native_names),
         provenance=json.dumps(provenance) if provenance else "",
+        first_frame=like.native if like.frames and like.native.format == format.name else None,
     )
+    if like.xmp and not xmp:
+        request.dropped.append("XMP (damaged)")
+    request.warnings += [
+        f"{image.data.dtype} values are stored as {own}, as the format requires"
+        for image, own in zip(like.images, dtypes, strict=True)
+        if dtype is None and own.name != image.data.dtype.name
+    ]
     with ExitStack() as stack:
         batch = batch or stack.enter_context(Batch(overwrite))
-        check_output(path, request.dtypes, batch.overwrite)
         check_free(path, batch.overwrite)
-        _check_widening(path, format, request)
         with ExitStack() as unfinished:
             with naming(path), writing(path):
                 stores = unfinished.enter_context(module.create(batch.scratch(path), request))
@@ -76,11 +80,11 @@ def create(
             yield sinks
             for sink in sinks:
                 sink.check_full()
-            _check_brightness(path, format, like, sinks)
             with naming(path), writing(path):
                 unfinished.close()
         # Another program may have put a folder of its own there during the work.
-        check_output(path, request.dtypes, batch.overwrite)
+        with naming(path):
+            _check_target(path, format, batch.overwrite)
     warn_of(path, request, sinks)
 
 
@@ -111,53 +115,25 @@ def write(
             sink[box] = array[box]
 
 
-def check_output(path: Path, dtypes: list[np.dtype], overwrite: bool) -> None:
-    """Refuse a path that is taken, or whose format cannot hold an image of each type."""
+def check_output(
+    path: Path, like: ImageFile, dtype: DTypeLike | None, overwrite: bool
+) -> list[np.dtype]:
+    """Refuse a path that is taken, or whose format cannot hold ``like``. Give each image's type."""
     format = format_of(path)
+    dtypes = [
+        default_type(format, image.data.dtype) if dtype is None else np.dtype(np.dtype(dtype).name)
+        for image in like.images
+    ]
     with naming(path):
-        _check_fits(format, dtypes, split_suffix(path)[1])
+        check_fits(format, split_suffix(path)[1], like, dtypes)
         _check_target(path, format, overwrite)
+    return dtypes
 
 
 def warn_of(path: Path, request: Request, sinks: list[Sink]) -> None:
     """Warn of all that was changed or left out."""
     for message in _remarks(request, sinks):
         warnings.warn(f"{path}: {message}", SurenetWarning, stacklevel=4)
-
-
-def _check_widening(path: Path, format: Format, request: Request) -> None:
-    """Values are never rescaled, and a viewer takes the top of a picture's type for white."""
-    if format.name == "PNG" or request.like.format == "JPEG":
-        for image, dtype in zip(request.like.images, request.dtypes, strict=True):
-            if (image.data.dtype, dtype) == (np.uint8, np.uint16):
-                raise InputError(
-                    f"{path}: 8-bit values would look black in 16 bits; "
-                    "leave out --dtype, or write a .tif with --dtype float32"
-                )
-
-
-def _check_brightness(path: Path, format: Format, like: ImageFile, sinks: list[Sink]) -> None:
-    """Refuse a picture that its narrow type has turned white or black."""
-    if format.name not in ("PNG", "JPEG"):
-        return
-    (sink,), (image,) = sinks, like.images
-    black = image.data.dtype.kind == "f" and sink.peak == 1  # Floats that run from 0 to 1.
-    if black or sink.limited > MOST_LIMITED * math.prod(sink.shape):
-        raise InputError(
-            f"{path}: the values do not fit {sink.dtype}, so the picture would be "
-            f"{'black' if black else 'burnt out'}; write a .tif without --dtype"
-        )
-
-
-def _check_fits(format: Format, dtypes: list[np.dtype], suffix: str) -> None:
-    if len(dtypes) > 1 and not format.several_images:
-        raise InputError(f"{format.name} holds one image, not {len(dtypes)}; write a .tif")
-    for dtype in dtypes:
-        if dtype.name not in format.dtypes:
-            raise InputError(
-                f"a {suffix} file cannot hold {dtype} values; "
-                f"write a .tif, or choose --dtype from {', '.join(format.dtypes)}"
-            )
 
 
 def _check_target(path: Path, format: Format, overwrite: bool) -> None:
@@ -183,4 +159,9 @@ def _remarks(request: Request, sinks: list[Sink]) -> Iterator[str]:
             yield (
                 f"{sink.limited:,} values lay outside the range of {sink.dtype} and were limited "
                 "to it; choose a wider --dtype to keep them"
+            )
+        if abs(sink.drift) > MOST_DRIFT * sink.total:
+            yield (
+                f"rounding to {sink.dtype} changes the total by {sink.drift / sink.total:+.0%}; "
+                "write a .tif with --dtype float32 to keep it"
             )

@@ -18,7 +18,7 @@ import numpy as np
 import zarr
 
 from surenet.errors import InputError
-from surenet.io import ngff, pyramid
+from surenet.io import ngff, pyramid, roles
 from surenet.io.boxes import Box, cover
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared, quiet
 from surenet.io.formats import split_suffix
@@ -71,8 +71,12 @@ def _choose(nodes: list[Any]) -> list[Any]:
         node
         for node in groups or nodes
         if not ngff.is_labels(node.attrs.asdict())
-        and "labels" not in node.path.split("/")
-        and (groups or not node.path or (node.ndim > 1 and node.basename not in stated.split()))
+        and not roles.names_labels(node.path)
+        and (
+            groups
+            or not node.path
+            or (roles.is_image(node) and node.basename not in stated.split())
+        )
     ]
 
 
@@ -93,6 +97,13 @@ def read(path: Path) -> ImageFile:
             _read_array(file, node, name)
     taken = {node.path for node in chosen}
     file.native_names += [f"array {node.path}" for node in nodes if node.path not in taken]
+    file.skipped = [
+        roles.taken_for_labels(node.path)
+        for node in nodes
+        if roles.names_labels(node.path) and (isinstance(node, zarr.Group) or roles.is_image(node))
+    ]
+    if isinstance(made := root.attrs.get("surenet"), dict):
+        file.record = json.dumps(made.get("provenance"))
     return file
 
 
@@ -273,6 +284,11 @@ def _new(path: Path, request: Request, ome: bool) -> list[list[zarr.Array]]:
         place = path / str(index) if len(images) > 1 else path
         axes, shapes, places = image.axes, [image.data.shape], [place]
         attributes = _fill_attribute(image.nodata, dtype)
+        if request.first_frame and not ome and not request.first_frame.native.is_ome:
+            ((name,),) = request.first_frame.native.levels
+            own = zarr.open_array(request.first_frame.path / name, mode="r").attrs.asdict()
+            attributes |= {k: v for k, v in own.items() if k not in (FILL, "_ARRAY_DIMENSIONS")}
+            request.carried("Zarr attributes")
         if ome:
             axes, shapes = _ome_shapes(image)
             if image.axes not in (None, axes):

@@ -120,7 +120,10 @@ def _partners(paths: list[Path], root: Path, others: list[Path], other_root: Pat
 
 
 def _read(path: Path, config: Config) -> Sequence[Given]:
-    images = io.read(path).images
+    file = io.read(path)
+    for text in file.skipped:
+        warnings.warn(f"{path}: {text}", SurenetWarning, stacklevel=2)
+    images = file.images
     return [Given(str(path), image.data, image.axes or config.axes, image.mask) for image in images]
 
 

@@ -19,7 +19,8 @@ from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches
-from surenet.noise.parsing import resolve
+from surenet.noise.base import with_values
+from surenet.noise.parsing import parse, resolve
 from surenet.shrinkers import Shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import PATH_KEYS, Config, read_config
@@ -180,9 +181,12 @@ class _Training:
         """Put the best weights so far into ``self.best``, and into model.safetensors."""
         self.best.shrinker.load_state_dict(self.state.part("best"))
         row = best_row(self.state.history)
+        if simulate := self.config.simulate:
+            simulate = str(with_values(parse(simulate), {"_files": {}}))
         self.best.provenance = {
             # Paths stay out of a file that is made to be shared.
-            "config": self.config.model_dump(exclude={*PATH_KEYS, "noise"}),
+            "config": self.config.model_dump(exclude={*PATH_KEYS, "noise"})
+            | {"simulate": simulate},
             "step": row["step"],
             "validation": row["validation"],
         } | ({"pairs": True} if self.paired else {})

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -24,6 +24,37 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise _taken(path)
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; create it or choose another")
+
+
+def check_apart(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse an output that would replace an input, a part of one, or another output.
+
+    Paths are compared as the files that they lead to, whatever their spelling, case or links.
+    """
+
+    def lineage(path: Path) -> list[object]:
+        real = Path(os.path.realpath(path))
+        return [_identity(each) for each in (real, *real.parents)]
+
+    read, written, above = set[object](), set[object](), set[object]()
+    for path in inputs:
+        own, *folders = lineage(path)
+        read.add(own)
+        above.update(folders)
+    for path in outputs:
+        own, *folders = lineage(path)
+        inside = not written.isdisjoint(folders) or (path.exists() and not read.isdisjoint(folders))
+        if inside or own in read or own in written or own in above:
+            raise InputError(f"{path}: this is already the input or an output; choose another name")
+        written.add(own)
+        above.update(folders)
+
+
+def _identity(path: Path) -> object:
+    with suppress(OSError):
+        if (status := path.stat()).st_ino:  # Some network drives number no files.
+            return status.st_dev, status.st_ino
+    return os.path.normcase(path)
 
 
 @contextmanager

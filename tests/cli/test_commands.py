@@ -62,12 +62,12 @@ def test_eight_bits_are_limited_and_never_wrapped(run, rng):
     assert np.abs(Image.open("out.png") - clean).max() < 80
 
 
-def test_few_counts_become_floats_or_get_a_warning(run, rng):
+def test_few_counts_become_floats_or_are_refused(run, rng):
     counts = rng.poisson(0.5, (64, 64)).astype("u1")
     tifffile.imwrite("in.tif", counts)
     assert run("denoise", "in.tif", "-o", "out.tif")[0] == 0
     assert tifffile.imread("out.tif").mean() == pytest.approx(counts.mean(), rel=0.01)
-    assert "--dtype" in run("denoise", "in.tif", "-o", "out.png")[2]
+    assert "write a .tif" in run("denoise", "in.tif", "-o", "out.png")[2]
     run("denoise", "in.tif", "-o", "kept.tif", "--dtype", "uint8")
     assert tifffile.imread("kept.tif").dtype == np.uint8
 

@@ -49,7 +49,7 @@ def test_only_science_extensions_are_images(tmp_path, noise, rewrite, name, kind
     fits.HDUList([fits.PrimaryHDU(), *planes]).writeto(tmp_path / name, checksum=True)
     file = io.read(tmp_path / name)
     assert [image.name for image in file.images] == [science, science]
-    (warning,) = file.warnings
+    warning = file.warnings[-1]
     assert "ERR" in warning and "no longer describes" in warning
     with pytest.warns(SurenetWarning, match="checksums"):
         path = rewrite(tmp_path / name)

@@ -13,7 +13,7 @@ from pylibCZIrw import czi
 
 from surenet import io
 from surenet.errors import InputError, SurenetWarning
-from surenet.io import hdf5
+from surenet.io.hdf5 import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")
 NAMES = ["Green", "Red"]
@@ -178,7 +178,7 @@ def test_every_scene_goes_to_valid_ome(tmp_path, data, rewrite, validate, suffix
 
 @every_format
 def test_a_large_file_is_read_in_pieces(tmp_path, data, streaming, monkeypatch, suffix):
-    monkeypatch.setattr(hdf5, "LARGE_CHUNK_VALUES", 0)
+    monkeypatch.setattr(blocks, "LARGE_CHUNK_VALUES", 0)
     SAVERS[suffix](tmp_path / f"a{suffix}", data)
     lazy = pickle.loads(pickle.dumps(io.read(tmp_path / f"a{suffix}").images[1].data))
     assert isinstance(lazy, io.LazyArray)
@@ -243,7 +243,8 @@ def test_named_channels_that_come_last_become_planes(tmp_path, noise, rewrite, v
         file["raw"].attrs.update(DIMENSION_LABELS=list("zyxc"), channel_names=NAMES)
     with pytest.warns(SurenetWarning) as caught:
         path = rewrite(tmp_path / "a.h5", "b.ome.tif")
-    assert "stored as ZCYX" in str(caught[0].message) and "/seg" in str(caught[1].message)
+    assert "stored as ZCYX" in str(caught[0].message)
+    assert io.read(tmp_path / "a.h5").warnings[0].startswith("seg is passed over")
     assert [channel.name for channel in validate(path).images[0].pixels.channels] == NAMES
     np.testing.assert_array_equal(tifffile.imread(path), np.moveaxis(data, 3, 1) + 1)
 

@@ -1,5 +1,6 @@
 """Writing DNG: the whole sensor in 16 bits, with the tags that a raw developer needs."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import tifffile
 from tifffile import DATATYPE, PHOTOMETRIC
 
 from surenet.errors import InputError
-from surenet.io import mosaic
+from surenet.io import copying, mosaic
 from surenet.io.image import Request, Store
 from surenet.io.tiff import exif, tags
 from surenet.io.tiff.series import Tag
@@ -21,8 +22,9 @@ WHITE_LEVEL, MAKER_NOTE = 50717, 37500
 # Tags about the old pixels: their look-up table, layout, previews, digests and noise.
 STALE = {50712, 50974, 50975, 52547, 52553, 52554, 52555, *range(50966, 50973)}
 STALE |= {50781, 51111, 51041, 529, 530, 531, 532}
-# Tags that hold offsets into the old file.
-POINTERS = {50933: "further camera profiles"}
+# What the warning calls tags that are left out. The first holds offsets into the old file.
+MORE_PROFILES = 50933
+NAMES = {MORE_PROFILES: "further camera profiles", 50828: "the embedded original raw file"}
 # LibRaw applies a lossy DNG's tone curve, which is its second list of opcodes, and so has new
 # levels of black and white.
 LOSSY = {51009, *range(50713, 50718)}
@@ -32,6 +34,7 @@ XYZ_TO_SRGB = np.array(
     [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]]
 )
 D65 = 21
+FIRST_OPCODES, FIX_BAD_PIXELS_CONSTANT = 51008, 4
 
 
 @dataclass
@@ -53,10 +56,23 @@ def copy_tags(first: Any, main: Any, native: Native) -> None:
     if main.compression == tifffile.COMPRESSION.JPEG_LOSSY:
         left_out |= LOSSY
     for tag in (*first.tags, *main.tags):
-        if tag.code in POINTERS or (tag.dtype > DATATYPE.DOUBLE and tag.code not in left_out):
-            native.dropped.append(POINTERS.get(tag.code, f"TIFF tag {tag.name}"))
-        elif tag.code not in left_out:
+        if tag.code in left_out:
+            continue
+        if copying.tiff_tag(tag.code, tag.dtype, dng=True) and tag.code != MORE_PROFILES:
             native.tags[tag.code] = tags.copied(tag)
+        else:
+            native.dropped.append(NAMES.get(tag.code, f"TIFF tag {tag.name}"))
+
+
+def dead_values(native: Native) -> list[int]:
+    """The values that mark dead pixels, by the opcodes FixBadPixelsConstant of a DNG."""
+    opcodes = native.tags[FIRST_OPCODES][3] if FIRST_OPCODES in native.tags else b""
+    values, at = [], 4
+    while at + 20 <= len(opcodes):
+        kind, _, _, size, first_parameter = struct.unpack_from(">5I", opcodes, at)
+        values += [first_parameter] if kind == FIX_BAD_PIXELS_CONSTANT else []
+        at += 16 + size
+    return values
 
 
 def _tags(*entries: tuple[int, DATATYPE, Any]) -> dict[int, Tag]:
@@ -70,9 +86,8 @@ def _tags(*entries: tuple[int, DATATYPE, Any]) -> dict[int, Tag]:
     return made
 
 
-def levels(raw: Any) -> dict[int, Tag]:
-    """The tags for black and white, from LibRaw's figures."""
-    black = np.array(raw.black_level_per_channel)
+def levels(raw: Any, black: np.ndarray, white: int) -> dict[int, Tag]:
+    """The tags for black, which is given for each of LibRaw's four channels, and for white."""
     if raw.raw_image.ndim == 3 or raw.num_colors == 1:
         side, samples, black = 1, raw.num_colors, black[: raw.num_colors]
     else:
@@ -80,7 +95,7 @@ def levels(raw: Any) -> dict[int, Tag]:
     return _tags(
         (CODES["BlackLevelRepeatDim"], DATATYPE.SHORT, (side, side)),
         (CODES["BlackLevel"], DATATYPE.LONG, black),
-        (WHITE_LEVEL, DATATYPE.LONG, [raw.white_level] * samples),
+        (WHITE_LEVEL, DATATYPE.LONG, [white] * samples),
     )
 
 
@@ -107,7 +122,7 @@ def describe(raw: Any, pattern: str | None) -> dict[int, Tag]:
         if (gains := np.array(raw.camera_whitebalance[:3])).min() > 0:
             entries.append((CODES["AsShotNeutral"], DATATYPE.RATIONAL, gains[1] / gains))
     filters = {tag[0]: tag for tag in mosaic.tiff_tags(pattern)} if pattern else {}
-    return _tags(*entries) | levels(raw) | filters
+    return _tags(*entries) | filters
 
 
 def _xyz_to_camera(raw: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ import rawpy
 import tifffile
 
 from surenet.errors import InputError
-from surenet.io.camera import dng
+from surenet.io.camera import corrections, dng
 from surenet.io.image import Image, ImageFile
 from surenet.io.photo import EXIF_PREFIX
 from surenet.io.tiff import exif, tags
@@ -34,18 +34,21 @@ def read(path: Path) -> ImageFile:
         data = native.sensor[native.visible]
         if data.shape[:2] != (sizes.height, sizes.width):
             raise InputError("its pixels lie on a diagonal grid; develop it to a 16-bit TIFF")
+        black, white = np.array(raw.black_level_per_channel), raw.white_level
+        if file.exif is None:
+            file.exif = _preview_exif(raw)
         if not native.is_dng:
             native.tags = dng.describe(raw, pattern)
             native.dropped.append("the maker's own tags, such as lens corrections, and previews")
-        elif dng.WHITE_LEVEL not in native.tags:
-            native.tags = dng.levels(raw) | native.tags
-        if file.exif is None:
-            file.exif = _preview_exif(raw)
-        # A saturated pixel that sank below white would tint the highlights.
-        saturated = data >= raw.white_level
+            black, white = corrections.apply(file, raw, data, black, white)
+        if dng.WHITE_LEVEL not in native.tags:
+            native.tags = dng.levels(raw, black, white) | native.tags
+    # A saturated pixel that sank below white would tint the highlights, and a dead one that lost
+    # its mark would no longer be filled in.
+    fixed = (data >= white) | np.isin(data, dng.dead_values(native))
     file.native_names += native.dropped
     image = Image(data, "YXS"[: data.ndim], path.stem, mosaic=pattern)
-    image.mask = saturated if saturated.any() else None
+    image.mask = fixed if fixed.any() else None
     file.images.append(image)
     return file
 
@@ -72,7 +75,7 @@ def _read_tags(path: Path, file: ImageFile) -> None:
         return
     with tiff:
         first = tiff.pages.first
-        file.xmp = tags.text(first, tags.XMP)
+        file.xmp, file.record = tags.text(first, tags.XMP), tags.record(first)
         try:
             file.exif = exif.extract(path, first)
         except exif.DAMAGE:

@@ -63,7 +63,7 @@ def check_entries(page: Any) -> list[str]:
 def check_series(series: Any) -> None:
     key, tiff = series.keyframe, series.keyframe.parent
     if key.dtype is None:
-        raise InputError(f"its type of sample is not supported; {DAMAGED}")
+        raise InputError("its type of sample is not supported; save it with 8, 16 or 32 bits")
     check_declared(series.shape, series.dtype)
     check_declared(key.chunks if key.compression != 1 else (1,), key.dtype, limit=MAX_WHOLE_BYTES)
     if key.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ITULAB):
@@ -85,7 +85,7 @@ def check_series(series: Any) -> None:
         ):
             raise InputError(TRUNCATED)
         held += sum(count for _, count in places)
-        sparse |= key.is_tiled and (0, 0) in places
+        sparse |= (0, 0) in places  # GDAL leaves out strips and tiles that are empty.
     if series.is_truncated:  # ImageJ's large stacks have one page, and the other planes after it.
         held = tiff.filehandle.size - key.dataoffsets[0]
     if not sparse:

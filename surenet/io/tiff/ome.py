@@ -10,11 +10,10 @@ import tifffile
 
 from surenet.errors import InputError
 from surenet.io import units
-from surenet.io.failures import DAMAGED
+from surenet.io.formats import OME_PLANES
 from surenet.io.image import Image
 from surenet.io.tiff.series import Series
 
-MAX_PLANES = 2**22
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -29,9 +28,10 @@ def images(xml: str) -> list[Any]:
         math.prod(int(_pixels(image).getAttribute(f"Size{letter}")) for letter in "ZCT")
         for image in found
     )
-    if planes > MAX_PLANES:
+    if planes > OME_PLANES:
         raise InputError(
-            f"the header declares {planes:,} planes, over the limit of {MAX_PLANES:,}; {DAMAGED}"
+            f"the header declares {planes:,} planes, over the limit of {OME_PLANES:,}; "
+            "if the file is sound, split it"
         )
     return found
 
@@ -117,6 +117,8 @@ def new(
 
     Raises ValueError if OME cannot express the axes or the type.
     """
+    if sum(image.planes for image in like) > OME_PLANES:
+        raise ValueError(f"over {OME_PLANES:,} planes")
     document, lacks = tifffile.OmeXml(), set()
     for image, series, dtype in zip(like, all_series, dtypes, strict=True):
         known = image.calibration

@@ -13,7 +13,7 @@ from surenet.io import mosaic, units
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
 from surenet.io.nodata import usable_nodata
-from surenet.io.tiff import exif, ome, tags
+from surenet.io.tiff import exif, ome, sets, tags
 from surenet.io.tiff.blocks import Expanded, TiffArray, open_tiff
 from surenet.io.tiff.checks import check_entries, check_pages, check_series
 from surenet.io.tiff.series import Native, Series
@@ -55,7 +55,7 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
     native.dropped += check_entries(first)
     if tiff.is_scanimage and tiff.is_bigtiff:
         native.dropped.append("ScanImage's own header")
-    file.xmp = tags.text(first, tags.XMP)
+    file.xmp, file.record = tags.text(first, tags.XMP), tags.record(first)
     try:
         file.exif = exif.extract(Path(tiff.filehandle.path), first)
     except exif.DAMAGE:
@@ -69,6 +69,8 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
 
     for place, source, levels in _choose(tiff, native.dropped):
         check_series(source)
+        if source.is_multifile:
+            file.parts += dict.fromkeys(Path(page.parent.filehandle.path) for page in source)
         data, series, axes = _describe(file, source, TiffArray(path, source, place, ome_only))
         if native.ome and source.kind == "ome":
             series.ome_images = [next(n for n in waiting if ome.describes(described[n], source))]
@@ -90,6 +92,8 @@ def _read(path: Path, tiff: Any, described: list[Any], ome_only: bool) -> ImageF
                 image.nodata = usable_nodata(float(missing), data.dtype)
             image.mosaic, image.levels = mosaic.from_tiff(source.keyframe), series.levels
             file.images.append(image)
+    if (holder := sets.holder(path)) != path:
+        file.parts.append(holder)
     if not file.images:
         raise InputError("it holds only previews; give the file with the full image")
     if waiting and tiff.series[0].kind == "ome":
@@ -113,7 +117,9 @@ def _choose(tiff: Any, dropped: list[str]) -> list[tuple[tuple[int, int], Any, l
                 (lower and chosen[-1][0][0] == number) or _hangs_below(each, chosen[-1][1])
             ):
                 chosen[-1][2].append(page)
-            elif len(tiff.series) > 1 and (page.is_reduced or series.name.lower() in PREVIEWS):
+            elif len(tiff.series) > 1 and series.name.lower() in PREVIEWS:
+                dropped.append(f"the preview image {series.name}")
+            elif len(tiff.series) > 1 and page.is_reduced:
                 dropped.append("preview images")
             else:
                 chosen.append(((number, level), each, []))

@@ -24,24 +24,25 @@ def _listed(path: Path, xml: str) -> list[Path]:
     return list(dict.fromkeys(path.parent / element.attrib["FileName"] for element in found))
 
 
-def _holder(path: Path, xml: str | None) -> Path:
+def holder(path: Path) -> Path:
     """The file that has the whole XML. Any other file of a set holds only its name."""
+    xml = _own_xml(path)
     if not xml or "BinaryOnly" not in xml:
         return path
     pointer = ElementTree.fromstring(xml).find("{*}BinaryOnly")
-    holder = path if pointer is None else path.parent / pointer.attrib["MetadataFile"]
-    if not holder.is_file():
-        raise InputError(f"its OME-XML lies in {holder.name}, which is missing; put it beside it")
-    return holder
+    whole = path if pointer is None else path.parent / pointer.attrib["MetadataFile"]
+    if not whole.is_file():
+        raise InputError(f"its OME-XML lies in {whole.name}, which is missing; put it beside it")
+    return whole
 
 
 def locate(path: Path) -> tuple[Path, str | None]:
     """The TIFF to open for a file, and the OME-XML if that lies in a companion file."""
-    holder = _holder(path, _own_xml(path))
-    if not _is_xml(holder):
-        return holder, None  # tifffile takes the planes under the XML's own UUID from this file.
-    xml = _own_xml(holder)
-    if holder != path:
+    whole = holder(path)
+    if not _is_xml(whole):
+        return whole, None  # tifffile takes the planes under the XML's own UUID from this file.
+    xml = _own_xml(whole)
+    if whole != path:
         return path, xml
     first = next(iter(_listed(path, xml or "")), None)
     if first is None or not first.is_file():
@@ -51,8 +52,8 @@ def locate(path: Path) -> tuple[Path, str | None]:
 
 def members(path: Path) -> list[Path]:
     """The files of the set that ``path`` belongs to. Reading any of them gives all its images."""
-    holder = _holder(path, _own_xml(path))
-    xml = _own_xml(holder)
-    files = [holder, *_listed(holder, xml)] if xml else []
+    whole = holder(path)
+    xml = _own_xml(whole)
+    files = [whole, *_listed(whole, xml)] if xml else []
     # A renamed copy still lists the original's name, and is no part of that set.
     return files if _is_xml(path) or path in files[1:] else []

@@ -5,7 +5,7 @@ from typing import Any
 
 import tifffile
 
-from surenet.io import mosaic
+from surenet.io import copying
 from surenet.io.image import Request
 from surenet.io.tiff.series import Tag
 
@@ -22,10 +22,7 @@ FRACTIONS = {5: "I", 10: "i"}
 VALUE_RANGE = {280, 281, 340, 341}
 YCBCR = {529, 531, 532}  # The coefficients, the chroma's position, and black and white.
 ON_EVERY_PAGE = {ORIENTATION, *YCBCR}
-# Private tags may hold offsets into the old file, so only text and these are copied:
-# IPTC, Photoshop, GeoTIFF, ImageJ, the electron microscopes of Zeiss and FEI, and colour filters.
-PRIVATE = {33723, 34377, 33550, 33922, 34264, 34735, 34736, 50838, 50839, 34118, 34682}
-PRIVATE |= {mosaic.CFA_SIZE, mosaic.CFA_PATTERN}
+IMAGEJ = {50838, 50839}
 # Micro-Manager's record of one plane would be wrong for a series.
 PER_PLANE = {51123}
 
@@ -41,7 +38,7 @@ def raw(tag: Any) -> bytes:
 
 def copied(tag: Any) -> Tag:
     """A tag to write into a file of the same byte order."""
-    value: Any = raw(tag)
+    value: Any = copying.tiff_value(tag.code, raw(tag))
     if tag.dtype in FRACTIONS:  # Given as bytes, tifffile would count each fraction twice.
         value = struct.unpack(f"{tag.parent.byteorder}{2 * tag.count}{FRACTIONS[tag.dtype]}", value)
     return tag.code, int(tag.dtype), tag.count, value, tag.code not in ON_EVERY_PAGE
@@ -55,8 +52,7 @@ def sort_tags(page: Any) -> tuple[list[Tag], list[Tag], list[str]]:
     for tag in page.tags:
         if tag.code in REWRITTEN:
             continue
-        safe = tag.code < 2**15 or tag.code in PRIVATE or tag.dtype == ASCII
-        if safe and tag.code not in PER_PLANE and tag.dtype <= 12:
+        if copying.tiff_tag(tag.code, tag.dtype) and tag.code not in PER_PLANE:
             (typed if tag.code in VALUE_RANGE else kept).append(copied(tag))
         else:
             dropped.append(f"TIFF tag {tag.name}")
@@ -68,6 +64,11 @@ def notes(request: Request) -> list[Tag]:
     xmp, record = request.like.xmp, request.record
     found: list[Tag] = [(XMP, BYTE, len(xmp), xmp, True)] if xmp else []
     return found + ([(HISTORY, ASCII, 0, record.encode(), True)] if record else [])
+
+
+def record(page: Any) -> str:
+    """The history with the provenance, if surenet wrote the page."""
+    return (text(page, HISTORY) or b"").decode(errors="replace")
 
 
 def differ(page: Any, other: Any) -> bool:

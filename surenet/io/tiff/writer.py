@@ -116,9 +116,12 @@ def _plan(path: Path, request: Request) -> tuple[Native, list[np.dtype]]:
     wants_ome = path.stem.lower().endswith(".ome")
     if request.native is None or (wants_ome and not request.native.ome):
         request.dropped += request.like.native_names
-        return _new(request, wants_ome), request.dtypes
+        native = _new(request, wants_ome)
+        if request.first_frame:
+            _take_tags(native, request.first_frame.native, request)
+        return native, request.dtypes
 
-    native: Native = copy.deepcopy(request.native)
+    native = copy.deepcopy(request.native)
     request.dropped += native.dropped
     dtypes, at = [], 0
     for series in native.series:
@@ -140,6 +143,20 @@ def _plan(path: Path, request: Request) -> tuple[Native, list[np.dtype]]:
         for series in native.series:
             series.options["metadata"] = series.options["metadata"] or {"axes": series.axes}
     return native, dtypes
+
+
+def _take_tags(stack: Native, frame: Native, request: Request) -> None:
+    """Give a stack the tags of its first frame, without those that count the frame's planes."""
+    (series,), (old,) = stack.series, frame.series
+    stack.byteorder = frame.byteorder  # The tags are still in it.
+    left_out = {tag[0] for tag in series.tags} | tags.IMAGEJ
+    series.tags += [tag for tag in old.tags if tag[0] not in left_out]
+    if series.options["metadata"] is not None and not frame.imagej:
+        series.options["description"] = old.options["description"]
+        series.options["metadata"] = (old.options["metadata"] or {}) | series.options["metadata"]
+        request.carried("TIFF tags", "tifffile metadata")
+    elif not old.options["description"]:
+        request.carried("TIFF tags")
 
 
 def _is_deep(series: Series) -> bool:

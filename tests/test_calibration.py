@@ -6,6 +6,7 @@ import tifffile
 from scipy import ndimage
 
 import surenet
+from surenet.api.calibration import calibrate
 from surenet.cli import main
 from surenet.noise import PoissonGaussian
 
@@ -85,3 +86,30 @@ def test_a_mistake_names_its_cause(words, cause, rng, tmp_path, monkeypatch, cap
     assert main(["calibrate", *words.split(), "-o", "camera.json"]) == 1
     assert cause in capsys.readouterr().err
     assert not list(tmp_path.glob("camera*"))
+
+
+def measured(tmp_path, darks, flats):
+    for name, frames in ("dark", darks), ("flat", flats):
+        np.save(tmp_path / f"{name}.npy", frames.round())
+    return calibrate(tmp_path / "dark.npy", [tmp_path / "flat.npy"])
+
+
+def test_colour_filters_do_not_pass_for_gain(camera, rng, tmp_path):
+    light = np.tile([[400, 900], [900, 250]], (200, 24, 32))
+    found = measured(tmp_path, exposed(camera, 0 * light, rng), exposed(camera, light, rng))
+    assert np.sqrt(np.mean((np.asarray(found.gain) / camera[0] - 1) ** 2)) < 0.02
+
+
+@pytest.mark.parametrize("cause", ["X-Trans", "saturated", "clipped", "do not vary", "changes"])
+def test_frames_that_would_give_wrong_maps_are_refused(rng, tmp_path, cause):
+    light = np.full((100, 24, 24), 1000)
+    if cause == "X-Trans":
+        light[:, ::3] = 400
+    darks, flats = (exposed((2, 100, 3), each, rng) for each in (0 * light, light))
+    darks = {
+        "clipped": darks.clip(min=99),
+        "do not vary": darks[[0] * 100],
+        "changes": darks + np.arange(100)[:, None, None] % 2 * 30,
+    }.get(cause, darks)
+    with pytest.raises(surenet.InputError, match=cause):
+        measured(tmp_path, darks, flats.clip(max=2150) if cause == "saturated" else flats)

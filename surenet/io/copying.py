@@ -16,7 +16,8 @@ from xml.parsers.expat import ExpatError
 ASCII, DOUBLE = 2, 12
 
 _PNG_CHUNKS = {b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sCAL", b"pCAL", b"sTER"}
-_PHOTOSHOP = b"Photoshop 3.0\0"  # In JPEG, this segment carries IPTC.
+_PHOTOSHOP = b"Photoshop 3.0\0"  # In JPEG, these segments carry IPTC.
+_SEGMENT_BYTES = 65000
 
 _TIFF_TAGS = {
     *range(254, 20480),  # The standard's. From there on, Windows keeps a thumbnail.
@@ -30,7 +31,8 @@ _DNG_TAGS = {*range(33421, 37400), *range(41483, 41496), *range(50706, 52560)}  
 _DNG_TAGS -= {50828, 50973}  # The whole raw file that it was converted from, and its digest.
 _PHOTOSHOP_TAG, _DNG_PRIVATE_DATA = 34377, 50740
 
-_PHOTOSHOP_THUMBNAILS = (1033, 1036)
+# Two thumbnails, and copies of the EXIF and the XMP, which have their own.
+_PHOTOSHOP_THUMBNAILS = (1033, 1036, 1058, 1059, 1060)
 _EXIF_THUMBNAILS = ((513, 514), (273, 279))  # The tags of a place and a length: JPEG, and plain.
 # XMP's thumbnails, the originals and depth maps of phones, and the announcement of a gain map.
 _XMP_PICTURES = re.compile(r"(xmp|xap):Thumbnails|(xmp|xap)GImg:image|G(Image|Depth):\w+|hdrgm:\w+")
@@ -41,11 +43,20 @@ def png_chunk(kind: bytes) -> bool:
     return kind in _PNG_CHUNKS or kind[3:].islower()
 
 
-def jpeg_segment(name: str, body: bytes) -> bytes | None:
-    """The segment as it may be copied, or None. ``name`` is Pillow's, such as COM or APP13."""
-    if name == "APP13" and body.startswith(_PHOTOSHOP):
-        return _PHOTOSHOP + _photoshop(body.removeprefix(_PHOTOSHOP))
-    return body if name == "COM" else None
+def jpeg_segments(segments: list[tuple[str, bytes]]) -> tuple[list[tuple[str, bytes]], list[str]]:
+    """The segments to copy, and the names of the rest. Names are Pillow's, such as COM or APP13."""
+    kept, resources, dropped = [], b"", []
+    for name, body in segments:
+        if name == "COM":
+            kept.append((name, body))
+        elif name == "APP13" and body.startswith(_PHOTOSHOP):
+            resources += body.removeprefix(_PHOTOSHOP)  # A resource may go on in the next segment.
+        else:
+            dropped.append(name)
+    resources = _photoshop(resources)
+    for at in range(0, len(resources), _SEGMENT_BYTES):
+        kept.append(("APP13", _PHOTOSHOP + resources[at : at + _SEGMENT_BYTES]))
+    return kept, dropped
 
 
 def tiff_tag(code: int, kind: int, dng: bool = False) -> bool:
@@ -92,7 +103,7 @@ def xmp(packet: bytes) -> bytes:
         return packet
     try:
         document: Any = minidom.parseString(packet.rstrip(b"\0"))
-    except ExpatError:
+    except (ExpatError, LookupError, ValueError):
         return b""
     for element in document.getElementsByTagName("*"):
         for name in filter(_XMP_PICTURES.fullmatch, list(element.attributes.keys())):
@@ -119,9 +130,9 @@ def video(trailer: bytes) -> bytes:
 
 
 def _photoshop(resources: bytes) -> bytes:
-    """Photoshop's resources without thumbnails. Each has a number, a name and data, padded."""
+    """Photoshop's resources without thumbnails. Each has a mark, a number, a name and data."""
     kept, at = [], 0
-    while at + 12 <= len(resources) and resources[at : at + 4] == b"8BIM":
+    while at + 12 <= len(resources) and resources[at : at + 4].isalnum():
         sized = at + 6 + (resources[at + 6] + 2) // 2 * 2
         end = sized + 4 + (int.from_bytes(resources[sized : sized + 4]) + 1) // 2 * 2
         if int.from_bytes(resources[at + 4 : at + 6]) not in _PHOTOSHOP_THUMBNAILS:

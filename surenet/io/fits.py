@@ -217,7 +217,7 @@ def _mask(file: ImageFile, image: Image, flags: LazyArray, name: str) -> None:
         file.warnings.append(f"{name} flags most pixels, so it is not taken as marking bad ones")
     elif count:
         image.mask = flags
-        file.warnings.append(f"the {count:,} pixels that {name} flags stay unchanged")
+        file.warnings.append(f"the pixels that {name} flags stay unchanged")
 
 
 def read_variances(path: Path) -> list[LazyArray]:

@@ -67,14 +67,11 @@ def read(path: Path) -> ImageFile:
         file.native_names.append("the motion photo's video")
     if trailer.removesuffix(native.video).strip(b"\0\xff"):
         native.dropped.append("data after the picture, such as previews and gain maps")
-    for name, body in segments:
-        if body.startswith(RENEWED):
-            continue
-        if (kept := copying.jpeg_segment(name, body)) is None:
-            native.dropped.append(f"JPEG segment {name}")
-        else:
-            native.segments.append((COMMENT if name == "COM" else IPTC, kept))
-            file.native_names.append(NAMES[name])
+    kept, dropped = copying.jpeg_segments([s for s in segments if not s[1].startswith(RENEWED)])
+    native.dropped += [f"JPEG segment {name}" for name in dropped]
+    for name, body in kept:
+        native.segments.append((COMMENT if name == "COM" else IPTC, body))
+        file.native_names.append(NAMES[name])
         if name == "COM" and EARLIER in body:
             file.record = body.decode(errors="replace")
     file.native_names += native.dropped

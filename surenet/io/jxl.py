@@ -127,7 +127,6 @@ def read(path: Path) -> ImageFile:
     ]
     header, found = Header(b"".join(parts)[:HEADER_BYTES]), dict(boxes)
     check_declared((*header.size, 4), np.dtype(np.uint16), limit=MAX_WHOLE_BYTES)
-    pixels = imagecodecs.jpegxl_decode(data)
     if header.xyb and header.profile:
         # The decoder cannot convert to a profile, and gives linear sRGB. In 8 bits that has
         # already lost the shadows, and in any depth the colours beyond sRGB.
@@ -135,6 +134,7 @@ def read(path: Path) -> ImageFile:
             "a lossy JPEG XL with an ICC colour profile is not read; "
             "convert it with libjxl: djxl INPUT OUTPUT.png"
         )
+    pixels = imagecodecs.jpegxl_decode(data)
     if pixels.ndim > 3 or pixels.shape[:2] not in (header.size, header.size[::-1]):
         raise InputError("it has layers or further channels; save it as a TIFF")
     info = {"exif": _upright(found.get(b"Exif")), "xmp": found.get(b"xml ")}

@@ -1,7 +1,9 @@
 """Camera raw, checked with LibRaw, and the formats of phones and the web."""
 
 import shutil
+import struct
 import subprocess
+from types import SimpleNamespace
 
 import imagecodecs
 import numpy as np
@@ -15,6 +17,8 @@ import tifffile
 
 from surenet import io
 from surenet.errors import InputError
+from surenet.io import jxl
+from surenet.io.camera import corrections
 from surenet.io.tiff import exif
 
 pytestmark = pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")
@@ -218,3 +222,90 @@ def test_a_heic_that_has_lost_some_of_its_tiles_is_refused(tmp_path, noise):
     path.write_bytes(whole[: int(0.8 * len(whole))])
     with pytest.raises(InputError, match="truncated"):
         io.read(path)
+
+
+def converted(source):
+    file = io.read(source)
+    io.write(target := source.with_name("out.dng"), file.images[0].data, like=file)
+    return target
+
+
+def entries(layout, tags):
+    return b"".join(struct.pack(layout, code, *tags[code]) for code in sorted(tags))
+
+
+def test_panasonics_dead_pixels_are_filled_as_libraw_fills_them(tmp_path, noise):
+    sensor = noise((64, 64)) + 900
+    sensor[20, 31] = sensor[41, 8] = 0
+    tags = dict.fromkeys((2, 3, 6, 7), (3, 1, 64)) | {9: (3, 1, 1), 10: (3, 1, 12)}
+    tags |= {1: (7, 4, 0x31303230), 271: (2, 10, 200), 272: (2, 7, 210), 273: (4, 1, 256)}
+    start = b"IIU\0\x08\0\0\0" + struct.pack("<H", len(tags)) + entries("<HHII", tags)
+    start = (start.ljust(200, b"\0") + b"Panasonic\0DMC-L1").ljust(256, b"\0")
+    (source := tmp_path / "a.rw2").write_bytes(start + (16 * sensor).astype("<u2").tobytes())
+    np.testing.assert_allclose(developed(converted(source)), developed(source), rtol=0.01)
+
+
+def test_phase_ones_black_is_taken_off(tmp_path, noise):
+    sensor = (noise((64, 64)) * 40 + 700).astype("<u2")
+    end = 12 + sensor.nbytes
+    tags = dict.fromkeys((0x108, 0x109, 0x10C, 0x10D), (4, 4, 64)) | {0x21D: (4, 4, 700)}
+    tags |= {0x10E: (4, 4, 0), 0x10F: (2, sensor.nbytes, 12), 0x301: (1, 64, end)}
+    (source := tmp_path / "a.iiq").write_bytes(
+        b"IIIICwaR" + struct.pack("<I", end + 64) + sensor.tobytes() + b"P 25".ljust(64, b"\0")
+        + struct.pack("<II", len(tags), 0) + entries("<4I", tags) + bytes(256)
+    )  # fmt: skip
+    with rawpy.imread(str(converted(source))) as raw:
+        np.testing.assert_array_equal(raw.raw_image, sensor - 700)
+        assert raw.black_level_per_channel == [0] * 4
+
+
+def test_white_is_where_the_sensor_clips(tmp_path, noise):
+    save_raw(source := tmp_path / "a.pef", sensor := noise((64, 80)), CFA)
+    with rawpy.imread(str(source)) as raw:
+        sensor[:, 40:] = clip = int(0.8 * raw.white_level)
+    save_raw(source, sensor, CFA)
+    np.testing.assert_array_equal(io.read(source).images[0].mask[:, 39:41], [[False, True]] * 64)
+    with rawpy.imread(str(converted(source))) as raw:
+        assert raw.white_level == clip
+
+
+def test_a_makers_white_level_is_taken_unless_it_is_absurd(tmp_path, noise):
+    (path := tmp_path / "a.cr2").touch()
+    for stated, expected in (11800, 11800), (3000, 16383), (0, 16383):
+        raw = SimpleNamespace(camera_white_level_per_channel=[stated] * 4)
+        found = corrections.apply(
+            io.ImageFile(path, "raw", []), raw, noise((8, 8)), np.zeros(4), 16383
+        )
+        assert found[1] == expected
+
+
+def test_a_dng_keeps_its_marks_of_dead_pixels_but_not_its_original(tmp_path, noise):
+    sensor = noise((64, 80))
+    sensor[5, 6] = 7
+    opcodes, original = struct.pack(">7I", 1, 4, 0x01030000, 0, 8, 7, 0), b"the maker's own file"
+    more = [(51008, 7, len(opcodes), opcodes), (50828, 7, len(original), original)]
+    save_raw(source := tmp_path / "a.dng", sensor, DNG + CFA + more)
+    assert np.argwhere(io.read(source).images[0].mask).tolist() == [[5, 6]]
+    data = converted(source).read_bytes()
+    assert opcodes in data and original not in data
+    with pytest.raises(InputError, match=r"write a \.dng"):
+        io.write(tmp_path / "b.jpg", sensor, like=io.read(source))
+
+
+@pytest.mark.parametrize("samples", [1, 3, 4])
+@pytest.mark.parametrize("lossless", [False, True])
+def test_the_header_of_a_jpeg_xl_gives_its_colour_space(noise, samples, lossless):
+    pixels = noise((16, 16, samples), "u1")
+    header = jxl.Header(
+        imagecodecs.jpegxl_encode(pixels, lossless=lossless, distance=1.0 - lossless, effort=1)
+    )
+    assert (header.xyb, header.profile, header.space) == (not lossless, False, (1, 13))
+
+
+def test_a_lossy_jpeg_xl_with_a_profile_is_refused(tmp_path):
+    # 8 x 8 pixels of 8 bits without further channels, in XYB, with a profile.
+    fields = "1 00000 100" + "0 0 0 00 1 00 1" + "0 1"
+    bits = int(fields.replace(" ", "")[::-1], 2)
+    (tmp_path / "a.jxl").write_bytes(jxl.CODESTREAM + bits.to_bytes(16, "little"))
+    with pytest.raises(InputError, match=r"ICC.*djxl"):
+        io.read(tmp_path / "a.jxl")

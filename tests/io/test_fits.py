@@ -104,3 +104,63 @@ def test_a_count_that_cannot_be_is_refused_in_any_header(tmp_path, noise, key, v
     path.write_bytes(data[:at] + f"{value:>20}".encode() + data[at + 20 :])
     with pytest.raises(InputError, match=f"declares {key} ="):
         io.read(path)
+
+
+def save_parts(path, parts, **cards):
+    """Each part is a name, an EXTVER, an array, and perhaps its cards."""
+    hdus = [fits.PrimaryHDU(header=fits.Header(cards))]
+    for name, version, data, *own in parts:
+        hdus.append(fits.ImageHDU(data, fits.Header(*own), name=name, ver=version))
+    fits.HDUList(hdus).writeto(path)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_each_chip_has_its_own_flags_and_errors(tmp_path, noise, request, large):
+    if large:
+        request.getfixturevalue("streaming")
+    flags, errors = noise((2, 8, 8)) // 110, noise((2, 8, 8), "f4")
+    parts = [("SCI", 1, errors[0]), ("SCI", 2, errors[0])]
+    parts += [("DQ", at + 1, flags[at]) for at in (1, 0)]
+    parts += [("ERR", at + 1, errors[at]) for at in (1, 0)]
+    save_parts(path := tmp_path / "a.fits", parts)
+    np.testing.assert_array_equal([image.mask for image in io.read(path).images], flags > 0)
+    np.testing.assert_array_equal(io.read_variances(path), errors**2)
+    with pytest.raises(InputError, match="several"):
+        io.read_variance(path)
+
+
+@pytest.mark.parametrize(
+    ("helpers", "variance"),
+    [
+        ({"UNCERT": {"UTYPE": "StdDevUncertainty"}}, 16),
+        ({"UNCERT": {"UTYPE": "InverseVariance"}}, 0.25),
+        ({"STAT": {"HDUCLAS2": "ERROR", "HDUCLAS3": "MSE"}}, 4),
+        ({"VAR_POISSON": {}, "ERR": {}}, 16),
+    ],
+)
+def test_an_error_plane_says_what_it_holds(tmp_path, helpers, variance):
+    fours = np.full((8, 8), 4.0)
+    save_parts(
+        tmp_path / "a.fits", [("DATA", 1, fours), *((k, 1, fours, helpers[k]) for k in helpers)]
+    )
+    assert (np.asarray(io.read_variance(tmp_path / "a.fits")) == variance).all()
+
+
+@pytest.mark.parametrize(
+    ("own", "primary", "bad"),
+    [({}, {}, [1, 2, 32]), ({}, {"TELESCOP": "JWST"}, [1]), ({"MP_DETECTED": 5}, {}, [1, 2])],
+)
+@pytest.mark.filterwarnings("ignore:Keyword name")
+def test_bits_that_only_inform_mask_nothing(tmp_path, noise, own, primary, bad):
+    flags = np.pad(np.array([[1, 2, 32]], "i4"), 4)
+    parts = [("SCI", 1, noise(flags.shape)), ("MASK", 1, flags, own)]
+    save_parts(tmp_path / "a.fits", parts, **primary)
+    assert flags[io.read(tmp_path / "a.fits").images[0].mask].tolist() == bad
+
+
+def test_what_is_passed_over_is_named(tmp_path, noise):
+    data = noise((8, 8))
+    save_parts(tmp_path / "a.fits", [("R", 1, data), ("MASK", 1, data), ("WAVE_486", 1, data)])
+    file = io.read(tmp_path / "a.fits")
+    assert file.images[0].mask is None
+    assert [text.split(",")[0] for text in file.warnings] == ["MASK", "WAVE_486"]

@@ -252,3 +252,21 @@ def test_named_channels_that_come_last_become_planes(tmp_path, noise, rewrite, v
 def test_a_format_that_is_only_read_says_what_to_write(tmp_path):
     with pytest.raises(InputError, match=r"write a \.ome\.tif"):
         io.write(tmp_path / "a.czi", np.zeros((4, 4), "uint8"))
+
+
+def test_a_czi_need_not_start_at_the_first_channel(tmp_path, noise):
+    with czi.create_czi(str(tmp_path / "a.czi")) as writer:
+        writer.write(data := noise((9, 8, 1)), plane={"C": 2, "Z": 3})
+    np.testing.assert_array_equal(io.read(tmp_path / "a.czi").images[0].data, data[..., 0])
+
+
+@pytest.mark.parametrize("suffix", [".lif", ".czi"])
+def test_a_line_scanned_through_depth_is_one_picture(tmp_path, noise, rewrite, validate, suffix):
+    data, path = noise((12, 9)), tmp_path / f"a{suffix}"
+    if suffix == ".lif":
+        write_lif(path, data, [(1, 9, 25e-8, 2), (3, 12, 2e-6, 18)], [(0, 0)])
+    else:
+        save_czi(path, data.reshape(1, 1, 12, 1, 1, 9))
+    pixels = validate(path := rewrite(path, "b.ome.tif")).images[0].pixels
+    assert (pixels.size_y, pixels.size_z, pixels.physical_size_y) == (12, 1, pytest.approx(2))
+    np.testing.assert_array_equal(tifffile.imread(path), data + 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from surenet.errors import InputError
 from surenet.io import units
+from surenet.io.failures import reading
 from surenet.io.hdf5.blocks import Hdf5Array, Stacked
 from surenet.io.image import Image, ImageFile
 from surenet.io.scenes import calibration, scenes
@@ -30,7 +31,11 @@ def read_big_data_viewer(source: h5py.File, file: ImageFile) -> None:
     """An image for each setup (a channel, tile or angle), from t00000/s00/0/cells and so on."""
     file.native_names.append("BigDataViewer's registrations and attributes")
     sidecar = file.path.with_suffix(".xml")
-    described = ElementTree.parse(sidecar).findall(".//ViewSetup") if sidecar.is_file() else []
+    described = []
+    if sidecar.is_file():
+        file.parts.append(sidecar)
+        with reading(sidecar, "XML"):
+            described = ElementTree.parse(sidecar).findall(".//ViewSetup")
     setups = {int(setup.findtext("id", "")): setup for setup in described}
     for setup in _numbered(source, "s"):
         times = [

@@ -53,9 +53,24 @@ SPARSE = {
 }
 
 
-def scores(x: Array, raw: Array, estimate: Array, variance: Array) -> list[float]:
+# Priors of a few normal means, rates and batting averages, from nearly one value to widely spread.
+SMALL = {
+    **{f"N(3, {s}²)": ("normal", stats.norm(3, s)) for s in (0.2, 1, 3)},
+    "counts, gamma(100, 0.1)": ("counts", stats.gamma(100, scale=0.1)),
+    "counts, gamma(4, 0.25)": ("counts", stats.gamma(4, scale=0.25)),
+    "45 trials, beta(60, 160)": ("trials", stats.beta(60, 160)),
+    "45 trials, beta(2, 6)": ("trials", stats.beta(2, 6)),
+}
+
+
+def scores(x: Array, raw: Array, fit: Callable, *samples: Array) -> list[float]:
     """The squared errors of the estimate and of the raw one, and the share within the interval."""
-    covered = np.abs(estimate - x) <= 1.96 * np.sqrt(variance)
+    estimate = fit(*samples)
+    if x.ndim > 1:
+        covered = np.abs(estimate - x) <= 1.96 * np.sqrt(fit.variance(*samples))
+    else:
+        low, high = fit.quantile(*samples, [0.025, 0.975])
+        covered = (low <= x) & (x <= high)
     return [np.mean((estimate - x) ** 2), np.mean((raw - x) ** 2), covered.mean()]
 
 
@@ -70,14 +85,14 @@ def process_trial(rng: Generator, process: scalar.Process, prior: stats.rv_conti
     x = prior.rvs(SAMPLES, random_state=rng)
     y = 1.0 * process.sample(x, rng)
     fit = scalar.fit_prior_free(y, process)
-    return scores(x, process.unbiased(y), fit(y), fit.variance(y))
+    return scores(x, process.unbiased(y), fit, y)
 
 
 def channel_trial(rng: Generator) -> list[float]:
     x = rng.choice(CHANCES, SAMPLES)
     y = CHANNEL.sample(x, rng)
     fit = scalar.fit_prior_free(y, CHANNEL)
-    return scores(x, y / 12, fit(y), fit.variance(y))
+    return scores(x, y / 12, fit, y)
 
 
 def vector_trial(rng: Generator, dimensions: int) -> list[float]:
@@ -85,7 +100,7 @@ def vector_trial(rng: Generator, dimensions: int) -> list[float]:
     x = rng.standard_normal((SAMPLES, dimensions))
     y = process.sample(x, rng)
     fit, x, y = scalar.fit_prior_free(y, process), x[:200], y[:200]
-    return scores(x, y, fit(y), fit.variance(y))
+    return scores(x, y, fit, y)
 
 
 def rates_trial(rng: Generator, against_bayes: bool) -> list[float]:
@@ -93,7 +108,7 @@ def rates_trial(rng: Generator, against_bayes: bool) -> list[float]:
     counts = rng.poisson(x * exposures)
     fit = scalar.fit_rates(counts, exposures)
     other = (counts + 4) / (exposures + 2) if against_bayes else counts / exposures
-    return scores(x, other, fit(counts, exposures), fit.variance(counts, exposures))
+    return scores(x, other, fit, counts, exposures)
 
 
 def proportions_trial(rng: Generator, against_bayes: bool) -> list[float]:
@@ -101,7 +116,7 @@ def proportions_trial(rng: Generator, against_bayes: bool) -> list[float]:
     successes = rng.binomial(trials, x)
     fit = scalar.fit_proportions(successes, trials)
     other = (successes + 3) / (trials + 12) if against_bayes else successes / trials
-    return scores(x, other, fit(successes, trials), fit.variance(successes, trials))
+    return scores(x, other, fit, successes, trials)
 
 
 def sparse_trial(rng: Generator, values: Array, masses: Array, zeros: float) -> list[float]:
@@ -110,7 +125,25 @@ def sparse_trial(rng: Generator, values: Array, masses: Array, zeros: float) -> 
     y = rng.normal(x, errors)
     joint = stats.norm.pdf(y[:, None], values, errors[:, None]) * masses
     bayes, fit = joint @ values / joint.sum(axis=1), scalar.fit_sparse_em(y, errors)
-    return [*scores(x, bayes, fit(y, errors), fit.variance(y, errors)), fit.null_fraction]
+    return [*scores(x, bayes, fit, y, errors), fit.null_fraction]
+
+
+def small_trial(rng: Generator, kind: str, prior: stats.rv_continuous, size: int) -> list[float]:
+    """The scores against the positive-part estimate of James and Stein, towards the mean."""
+    x = prior.rvs(size, random_state=rng)
+    if kind == "normal":
+        y = raw = rng.normal(x)
+        fit, variance = scalar.fit_prior_free(y, scalar.Gaussian(1)), 1
+    elif kind == "counts":
+        y = raw = rng.poisson(x)
+        fit, variance = scalar.fit_rates(y, 1), y.mean()
+    else:
+        y = rng.binomial(45, x)
+        raw = y / 45
+        fit, variance = scalar.fit_proportions(y, 45), raw.mean() * (1 - raw.mean()) / 45
+    offsets = raw - raw.mean()
+    kept = max(0, 1 - (size - 3) * variance / max(offsets @ offsets, 1e-12))
+    return scores(x, raw.mean() + kept * offsets, fit, y)
 
 
 def main() -> None:
@@ -134,6 +167,12 @@ def main() -> None:
 
     rows = {name: summary(sparse_trial, repetitions, *case) for name, case in SPARSE.items()}
     table("Standard errors", ["squared error / Bayes", *COLUMNS[1:], "estimated w"], rows)
+
+    rows, sizes = {}, (10, 25, 50)
+    for name, case in SMALL.items():
+        cells = (summary(small_trial, 10 * repetitions, *case, size) for size in sizes)
+        rows[name] = [f"{float(ratio):.2f} ({covered})" for ratio, covered, _ in cells]
+    table("Squared error / James-Stein (covered)", [str(size) for size in sizes], rows)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ def raphan_simoncelli(output: Path, repetitions: int) -> None:
         lambda rng, size: PRIOR.rvs(size, random_state=rng),
         gaussian_posterior_mean(),
         {
-            "local exponential": scalar.fit_prior_free,
+            "mixture": scalar.fit_prior_free,
+            "local exponential": partial(scalar.fit_prior_free, density="local-exponential"),
             "3 bumps": partial(scalar.fit_bumps, count=3),
             "15 bumps": partial(scalar.fit_bumps, count=15),
             "chosen count": scalar.fit_bumps,

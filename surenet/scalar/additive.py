@@ -20,6 +20,7 @@ class _AdditiveNoise(Process):
 
     scale: float
     mean = 0.0
+    best_density = "mixture"
 
     def unbiased(self, y: Array) -> Array:
         return y - self.mean
@@ -68,9 +69,6 @@ class Gaussian(_AdditiveNoise):
 class AdditivePoisson(_AdditiveNoise):
     """w = step k, with k ~ Poisson(rate). L{P} = y P(y) - rate step P(y - step)."""
 
-    # Y may have atoms, which a fixed kernel blurs all alike.
-    best_density = "kernel"
-
     def __init__(self, rate: float, step: float = 1.0) -> None:
         self.rate, self.step = positive(rate, "the rate"), positive(step, "the step")
         self.mean, self.scale = self.rate * self.step, self.rate**0.5 * self.step
@@ -115,7 +113,8 @@ class Cauchy(_AdditiveNoise):
     The convolution is a principal value.
     """
 
-    # L sums P over the whole line, so the errors of separate local fits would add up.
+    # A mixture would leave a far sample where it is, though here it is likely to be noise.
+    # And L sums P over the whole line, so the errors of separate local fits would add up.
     best_density = "kernel"
 
     def __init__(self, scale: float) -> None:
@@ -145,8 +144,6 @@ class Uniform(_AdditiveNoise):
     """
 
     trend = 1
-    # The comb and the integral nearly cancel, which needs an estimate that keeps the mass.
-    best_density = "kernel"
 
     def __init__(self, half_width: float) -> None:
         self.half_width = positive(half_width, "the half width")

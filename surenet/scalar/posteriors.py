@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surenet.scalar.cells import Cells
 from surenet.scalar.discrete import Discrete
 from surenet.scalar.likelihoods import Likelihood
 from surenet.scalar.mixture import Mixture
@@ -22,8 +23,11 @@ class SmoothPosterior:
 
     def squared_error(self, y: Array, estimate: Array) -> Array:
         """E[(X - estimate)^2 | y]."""
-        mean, variance = self._mixture.mean_and_variance(y, np.ones(len(y)))
-        return variance + (mean - estimate) ** 2
+        size = np.ones(len(y))
+        return self._mixture.variance(y, size) + (self._mixture.mean(y, size) - estimate) ** 2
+
+    def cells(self, y: Array) -> Cells:
+        return self._mixture.cells(y, np.ones(len(y)))
 
 
 class ChannelPosterior:
@@ -43,6 +47,11 @@ class ChannelPosterior:
     def squared_error(self, y: Array, estimate: Array) -> Array:
         """E[(X - estimate)^2 | y]."""
         return np.sum(self._table[y.astype(int)] * (self._values - estimate[:, None]) ** 2, axis=1)
+
+    def cells(self, y: Array) -> Cells:
+        order = np.argsort(self._values)
+        values = np.tile(self._values[order], (len(y), 1))
+        return Cells(values, values, self._table[y.astype(int)][:, order])
 
 
 def fit_posterior(process: Process, tally: Tally) -> SmoothPosterior | ChannelPosterior | None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from surenet.errors import InputError
+from surenet.scalar import cells
 from surenet.scalar.densities import DENSITIES
 from surenet.scalar.discrete import Discrete
 from surenet.scalar.posteriors import ChannelPosterior, SmoothPosterior, fit_posterior
@@ -105,9 +106,10 @@ class PriorFree(ProcessEstimator):
     def __init__(self, process: Process, density: str | None, monotone: bool) -> None:
         super().__init__(process)
         if density is None:
-            # A mixture's estimate is monotone by nature, so the plain ratio needs a histogram.
-            plain = process.best_density == "mixture" and not monotone
-            density = "histogram" if plain else process.best_density
+            # A mixture's estimate is monotone by nature, so the plain ratio needs another density.
+            density = process.best_density
+            if density == "mixture" and not monotone:
+                density = "histogram" if process.discrete else "kernel"
         self.density, allowed = density, _densities(process)
         if density not in allowed:
             raise InputError(
@@ -144,6 +146,30 @@ class PriorFree(ProcessEstimator):
         if posterior is None:
             return self._apply(self._ratio.variance, y)
         return self._apply(lambda t: posterior.squared_error(t, self._estimate(t)), y)
+
+    def quantile(self, y: Values, q: Values) -> Any:
+        """The posterior's quantiles at the levels q, of shape (*q.shape, *y.shape)."""
+        feasible = self.process.feasible
+        return self._apply(lambda t: feasible(cells.quantiles(self._source(t), len(t), q), t), y)
+
+    def false_sign_rate(self, y: Values) -> Any:
+        """min(Pr(x <= 0 | y), Pr(x >= 0 | y)), in y's shape (Stephens, Biostatistics 2017)."""
+        rate = cells.Cells.false_sign_rate
+        return self._apply(lambda t: cells.summaries(self._source(t), len(t), rate), y)
+
+    def sample(self, y: Values, count: int, *, rng: np.random.Generator | int | None = None) -> Any:
+        """Draws of x from the posterior, of shape (count, *y.shape), from a generator or a seed."""
+
+        def draw(t: Array) -> Array:
+            return self.process.feasible(cells.draws(self._source(t), len(t), count, rng), t)
+
+        return self._apply(draw, y)
+
+    def _source(self, y: Array) -> cells.Source:
+        if (posterior := self._posterior) is None:
+            name = type(self.process).__name__
+            raise InputError(f"no prior is fitted for {name}; use the variance in its place")
+        return lambda rows: posterior.cells(y[rows])
 
     @cached_property
     def _posterior(self) -> SmoothPosterior | ChannelPosterior | None:

@@ -87,7 +87,10 @@ class Estimator(ABC):
 
     def _apply(self, function: Function, y: Values) -> Any:
         array = as_array(y)
-        return shaped_like(function(self._samples(array)).reshape(array.shape), y)
+        samples = self._samples(array)
+        result = function(samples)
+        leading = result.shape[: result.ndim - samples.ndim]
+        return shaped_like(result.reshape(leading + array.shape), y)
 
     def _samples(self, y: Array) -> Array:
         """The observations, one along each index of the first axis."""

@@ -1,66 +1,112 @@
 """Estimators for samples that differ in size: in exposure, trials or standard error."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from surenet.errors import InputError
-from surenet.scalar.likelihoods import Counts, Likelihood, Shift, Successes, log_normal
+from surenet.scalar import cells
+from surenet.scalar.likelihoods import Counts, Successes
 from surenet.scalar.mixture import Mixture
 from surenet.scalar.samples import Array, Values, as_array, require_samples, shaped_like
 
 
-class SizedEstimator(ABC):
-    """Posterior means under one prior, for samples that each come with a size."""
+class Posterior(Protocol):
+    """What a fit knows of x, given samples (n,) and their sizes (n,)."""
 
-    _likelihood: ClassVar[Likelihood]
+    def mean(self, y: Array, size: Array) -> Array: ...
+
+    def variance(self, y: Array, size: Array) -> Array: ...
+
+    def cells(self, y: Array, size: Array) -> cells.Cells: ...
+
+
+class SizedEstimator:
+    """Posteriors under one prior, for samples that each come with a size.
+
+    Every method takes the sizes right after the samples. They may be left out if all the samples
+    of the fit had one size. A tensor gives a tensor, without gradients.
+    """
+
     #: What messages call the sizes.
     _name: ClassVar[str]
 
-    def __init__(self, y: Values, sizes: Values, limit: int = 1000) -> None:
-        samples, each = (values.ravel() for values in self._checked(y, sizes))
-        require_samples(len(samples))
-        counts, zeros = np.ones(len(samples)), self._imagined_zeros(len(samples))
-        self._mixture = Mixture(self._likelihood, samples, each, counts, zeros, limit)
+    def __init__(self, posterior: Posterior, sizes: Array) -> None:
+        self._posterior = posterior
+        self._size = None if np.ptp(sizes) else float(sizes[0])
 
     def __call__(self, y: Values, sizes: Values | None = None, /) -> Any:
-        """The estimates, in y's shape. A tensor gives a tensor, without gradients."""
-        return self._apply(partial(self._mixture.moment, order=1), y, sizes)
+        """The posterior means, in y's shape."""
+        return self._apply(self._posterior.mean, y, sizes)
 
     def variance(self, y: Values, sizes: Values | None = None, /) -> Any:
         """Var[X | y], in y's shape."""
-        return self._apply(lambda *both: self._mixture.mean_and_variance(*both)[1], y, sizes)
+        return self._apply(self._posterior.variance, y, sizes)
+
+    def quantile(self, y: Values, sizes: Any = None, /, q: Any = None) -> Any:
+        """The quantiles at the levels q, of shape (*q.shape, *y.shape): (y, q) or (y, sizes, q)."""
+        sizes, q = (None, sizes) if q is None else (sizes, q)
+        return self._from_cells(cells.quantiles, y, sizes, q)
+
+    def false_sign_rate(self, y: Values, sizes: Values | None = None, /) -> Any:
+        """min(Pr(x <= 0 | y), Pr(x >= 0 | y)), in y's shape (Stephens, Biostatistics 2017)."""
+        return self._from_cells(cells.summaries, y, sizes, cells.Cells.false_sign_rate)
+
+    def sample(
+        self,
+        y: Values,
+        sizes: Any = None,
+        /,
+        count: Any = None,
+        *,
+        rng: np.random.Generator | int | None = None,
+    ) -> Any:
+        """Draws of x, of shape (count, *y.shape): (y, count) or (y, sizes, count)."""
+        sizes, count = (None, sizes) if count is None else (sizes, count)
+        return self._from_cells(cells.draws, y, sizes, count, rng)
+
+    def _from_cells(
+        self, function: Callable[..., Array], y: Values, sizes: Values | None, *arguments: object
+    ) -> Any:
+        def result(t: Array, size: Array) -> Array:
+            return function(lambda i: self._posterior.cells(t[i], size[i]), len(t), *arguments)
+
+        return self._apply(result, y, sizes)
 
     def _apply(
         self, function: Callable[[Array, Array], Array], y: Values, sizes: Values | None
     ) -> Any:
+        sizes = self._size if sizes is None else sizes
         if sizes is None:
             raise InputError(f"this fit had {self._name}; give them after the samples here too")
         samples, each = self._checked(y, sizes)
-        return shaped_like(function(samples.ravel(), each.ravel()).reshape(samples.shape), y)
+        result = function(samples.ravel(), each.ravel())
+        return shaped_like(result.reshape(result.shape[:-1] + samples.shape), y)
 
-    def _checked(self, y: Values, sizes: Values) -> tuple[Array, Array]:
-        samples, each = as_array(y), as_array(sizes, f"the {self._name}")
+    @classmethod
+    def _to_fit(cls, y: Values, sizes: Values) -> tuple[Array, Array]:
+        samples, each = cls._checked(y, sizes)
+        require_samples(samples.size)
+        return samples.ravel(), each.ravel()
+
+    @classmethod
+    def _checked(cls, y: Values, sizes: Values) -> tuple[Array, Array]:
+        samples, each = as_array(y), as_array(sizes, f"the {cls._name}")
+        if (each <= 0).any():
+            raise InputError(f"found {each.min():g} in the {cls._name}; give positive numbers")
         try:
             each = np.broadcast_to(each, samples.shape)
         except ValueError:
             raise InputError(
-                f"the {self._name} have shape {each.shape} and the samples {samples.shape}; "
+                f"the {cls._name} have shape {each.shape} and the samples {samples.shape}; "
                 "give one for each sample"
             ) from None
-        if (each <= 0).any():
-            raise InputError(f"found {each.min():g} in the {self._name}; give positive numbers")
-        self._check(samples, each)
+        cls._check(samples, each)
         return samples, each
 
-    def _imagined_zeros(self, count: int) -> float:
-        return 0
-
-    @abstractmethod
-    def _check(self, y: Array, sizes: Array) -> None:
+    @staticmethod
+    def _check(y: Array, sizes: Array) -> None:
         """Refuse samples that the likelihood cannot give."""
 
 
@@ -72,60 +118,24 @@ def _require_counts(values: Array, name: str) -> None:
 class Rates(SizedEstimator):
     """Rates x from counts y ~ Poisson(exposure x)."""
 
-    _likelihood, _name = Counts(), "exposures"
+    _name = "exposures"
 
-    def _check(self, y: Array, sizes: Array) -> None:
+    @staticmethod
+    def _check(y: Array, sizes: Array) -> None:
         _require_counts(y, "counts")
 
 
 class Proportions(SizedEstimator):
     """Probabilities x from successes y ~ Binomial(trials, x)."""
 
-    _likelihood, _name = Successes(), "trials"
+    _name = "trials"
 
-    def _check(self, y: Array, sizes: Array) -> None:
+    @staticmethod
+    def _check(y: Array, sizes: Array) -> None:
         _require_counts(y, "successes")
         _require_counts(sizes, "trials")
         if (y > sizes).any():
             raise InputError("a sample has more successes than trials; give the successes first")
-
-
-class SparseMeans(SizedEstimator):
-    """Sparse values x from y ~ N(x, error^2)."""
-
-    _likelihood, _name = Shift(log_normal, 1.0), "standard errors"
-
-    @property
-    def null_fraction(self) -> float:
-        """The estimated fraction w of the hidden values that are zero."""
-        return self._null_fraction
-
-    @property
-    def converged(self) -> bool:
-        return self._mixture.fit.converged
-
-    @property
-    def iterations(self) -> int:
-        return self._mixture.fit.iterations
-
-    def __init__(self, y: Values, errors: Values, limit: int) -> None:
-        super().__init__(y, errors, limit)
-        # The imagined samples, zeros and the trace's one, are no part of the data.
-        count = as_array(y).size
-        zeros = self._imagined_zeros(count)
-        share = (self._mixture.fit.values[0] * (count + zeros + 1) - zeros) / count
-        self._null_fraction = float(np.clip(share, 0, 1))
-
-    def null_probability(self, y: Values, errors: Values | None = None, /) -> Any:
-        """Pr(x = 0 | y), in y's shape."""
-        return self._apply(self._mixture.null_probability, y, errors)
-
-    def _imagined_zeros(self, count: int) -> float:
-        # They settle near ties between the point mass and small values in favour of zero.
-        return min(10, count / 5)
-
-    def _check(self, y: Array, sizes: Array) -> None:
-        """Any real y can occur."""
 
 
 def fit_rates(counts: Values, exposures: Values) -> Rates:
@@ -134,7 +144,8 @@ def fit_rates(counts: Values, exposures: Values) -> Rates:
     The result maps (counts, exposures) to posterior means, and its `variance` to variances. The
     exposures broadcast against the counts, and are taken to say nothing about the rates.
     """
-    return Rates(counts, exposures)
+    y, sizes = Rates._to_fit(counts, exposures)
+    return Rates(Mixture(Counts(), y, sizes, np.ones(len(y))), sizes)
 
 
 def fit_proportions(successes: Values, trials: Values) -> Proportions:
@@ -143,4 +154,5 @@ def fit_proportions(successes: Values, trials: Values) -> Proportions:
     The result maps (successes, trials) to posterior means, and its `variance` to variances. The
     trials broadcast against the successes, and are taken to say nothing about the probabilities.
     """
-    return Proportions(successes, trials)
+    y, sizes = Proportions._to_fit(successes, trials)
+    return Proportions(Mixture(Successes(), y, sizes, np.ones(len(y))), sizes)

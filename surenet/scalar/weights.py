@@ -22,14 +22,20 @@ class Weights:
     iterations: int
 
 
-def fit_weights(evidence: Array, counts: Array, imagined: Array, limit: int = 1000) -> Weights:
+def fit_weights(
+    evidence: Array, counts: Array, imagined: Array, limit: int = 1000, start: Array | None = None
+) -> Weights:
     """Raise sum_i counts[i] log(evidence[i] . w) + sum_k imagined[k] log w[k].
 
     `evidence` (n, k) is the density of each sample under each component, up to a factor for each
-    sample. `imagined` (k,) are samples known to come from each component.
+    sample. `imagined` (k,) are samples known to come from each component. `start` holds the
+    weights of an earlier fit to the first components. Most of the weight starts there, and stays
+    there where the samples cannot tell those components from the new ones.
     """
     total = counts.sum() + imagined.sum()
     weights = np.full(len(imagined), 1 / len(imagined))
+    if start is not None:
+        weights = 0.1 * weights + 0.9 * np.pad(start, (0, len(weights) - len(start)))
     objective, converged, iterations = -np.inf, False, 0
     while not converged and iterations < limit:
         density = evidence @ weights

@@ -57,7 +57,9 @@ class PriorFree(_Tabulated):
     def fit_level(self, level: int, channel: int, values: Tensor) -> None:
         """Fit to the coefficients (orientation, n) of one level and channel."""
         for orientation, subband in enumerate(values):
-            estimator = scalar.fit_prior_free(subband.numpy(), scalar.Gaussian(1.0))
+            estimator = scalar.fit_prior_free(
+                subband.numpy(), scalar.Gaussian(1.0), "local-exponential"
+            )
             self.table[level, channel, orientation] = self._tabulate(estimator)
 
 

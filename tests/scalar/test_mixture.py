@@ -147,13 +147,13 @@ def test_degenerate_samples_give_positive_variances(fit, y):
         (lambda: scalar.fit_rates([1, 2], [1, 2, 3]), "one for each sample"),
         (lambda: scalar.fit_rates([1, 2.5], 1), "raw counts"),
         (lambda: scalar.fit_rates([1], 1), "too few"),
-        (lambda: scalar.fit_rates([1, 2], 1)([1]), "had exposures"),
+        (lambda: scalar.fit_rates([1, 2], [1, 2])([1]), "had exposures"),
         (lambda: scalar.fit_proportions([1, 5], [4, 4]), "more successes than trials"),
         (lambda: scalar.fit_proportions([1, 2], 4.5), "trials are not all whole"),
         (lambda: scalar.fit_sparse_em([1, 2], [1, np.nan]), "NaN"),
-        (lambda: scalar.fit_sparse_em([1, 2], [1, -1]), "standard errors; give positive"),
+        (lambda: scalar.fit_sparse_em([1, 2], [1, -1]), "-1 in the standard errors"),
         (lambda: scalar.fit_sparse_em([1, 2], [1, 2], "laplace"), "one sigma"),
-        (lambda: scalar.fit_sparse_em([1, 2], 1)([1, 2], [1, 2]), "only for sigma = 1"),
+        (lambda: scalar.fit_sparse_em([1, 2], 1, "normal")([1, 2], [1, 2]), "only for sigma = 1"),
     ],
 )
 def test_mistakes_are_named(call, cause):

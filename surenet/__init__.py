@@ -1,7 +1,7 @@
 """Denoise images without ever seeing a clean one.
 
-The names below and the modules ``noise``, ``scalar``, ``shrinkers`` and ``transforms`` (each by
-its ``__all__``) are the public interface. They load on first use, so that importing is quick.
+The names below and the modules ``losses``, ``noise``, ``scalar``, ``shrinkers`` and ``transforms``
+(each by its ``__all__``) are the public interface. They load on first use, so importing is quick.
 """
 
 import importlib
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from surenet.errors import InputError, SurenetWarning
 
 if TYPE_CHECKING:
-    from surenet import noise, scalar, shrinkers, transforms
+    from surenet import losses, noise, scalar, shrinkers, transforms
     from surenet.api.arrays import denoise, estimate_noise, fit
     from surenet.api.files import denoise_file
     from surenet.denoisers.checkpoint import load, save
@@ -30,6 +30,7 @@ __all__ = [
     "estimate_noise",
     "fit",
     "load",
+    "losses",
     "noise",
     "save",
     "scalar",

@@ -21,3 +21,9 @@ def test_plug_and_play_beats_a_linear_filter():
 def test_deepinv_takes_a_model_as_its_denoiser():
     found = errors("deepinv_prior", side=64)
     assert found["restored"] < 0.4 * found["filled"]
+
+
+def test_every_loss_trains_a_unet_in_a_plain_loop():
+    found = errors("torch_loop", epochs=2, side=16)
+    noisy = found.pop("noisy")
+    assert len(found) == 4 and max(found.values()) < 0.7 * noisy

@@ -43,8 +43,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--sequence", action="store_true", help="take a folder of numbered frames as one movie")
     add("--scheduler", metavar="ADDRESS", help="run the tiles on a dask.distributed cluster")
 
-    add = command("inspect", "show a file's axes, calibration and estimated noise").add_argument
-    add("input", metavar="INPUT")
+    add = command(
+        "inspect", "show an image's axes, calibration and estimated noise, or a model's recipe"
+    ).add_argument
+    add("input", metavar="INPUT", help="an image, a checkpoint, or gray, color or fast")
+    add("--plot", metavar="FILE", help="draw a model's shrinkage curves, as PNG, SVG or PDF")
     add("-o", "--output", metavar="FILE", help="write the findings as JSON, which --noise accepts")
     add("--noise", default="auto", metavar="KIND", help="the kind of noise to fit (default: auto)")
     add("--axes", help=_AXES)
@@ -75,7 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--overwrite", action="store_true", help="replace an existing file")
 
     add = command("train", "train a model on noisy images").add_argument
-    add("config", metavar="CONFIG", help="a TOML file; see configs/")
+    add("config", metavar="CONFIG", help="a TOML file, or a shipped one's name such as finetune")
     add("overrides", nargs="*", metavar="key=value")
     return parser
 

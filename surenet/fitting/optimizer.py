@@ -14,6 +14,9 @@ class Optimizer:
 
     torch's own Muon takes 2-D weights only, one at a time. Here convolutions of one shape go
     together, and the iteration runs on their small Gram matrices, which is several times cheaper.
+
+    References:
+        Jordan et al., "Muon: an optimizer for hidden layers in neural networks", 2024.
     """
 
     def __init__(
@@ -25,7 +28,7 @@ class Optimizer:
         for parameter in model.parameters():
             if not parameter.requires_grad:
                 continue
-            if parameter.ndim == 4 and min(parameter.shape[:2]) >= 16:
+            if is_hidden_convolution(parameter):
                 self.groups["x".join(map(str, parameter.shape))].append(parameter)
             else:
                 others.append(parameter)
@@ -75,6 +78,10 @@ class Optimizer:
                 laid_out = value if key == ["step"] else torch.empty_like(like).copy_(value)
                 saved["state"].setdefault(int(index), {})[key[0]] = laid_out
         self.adam.load_state_dict(saved)
+
+
+def is_hidden_convolution(weight: Tensor) -> bool:
+    return weight.ndim == 4 and min(weight.shape[:2]) >= 16
 
 
 def _rows(weight: Tensor) -> Tensor:

@@ -7,10 +7,19 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
 
 from surenet.denoisers import checkpoint
 from surenet.errors import InputError
+from surenet.noise import Noise
 from surenet.noise.parsing import parse, resolve
 from surenet.simulation import NOISES
 from surenet.transforms.filters import orthogonal_taps
@@ -21,6 +30,17 @@ Positive = Annotated[float, Field(gt=0)]
 Text = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
 ListOf = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
 PATH_KEYS = ("data", "pairs", "output", "init", "scene_model")
+_SHIPPED = Path(__file__).parents[1] / "configs"
+
+
+def _noise(value: object) -> Noise | str:
+    if not isinstance(value, Noise | str | os.PathLike):
+        raise ValueError("give a noise model or its text, such as gaussian:sigma=10")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+# A model is used as it is, and recorded as its text.
+NoiseKey = Annotated[Noise | str, PlainValidator(_noise), PlainSerializer(str)]
 
 
 class _Strict(BaseModel):
@@ -47,15 +67,15 @@ class Config(_Strict):
     axes: str | None = None
     color: bool = False
     luminance: bool = False
-    noise: Text = "auto"
-    simulate: str | None = None
+    noise: NoiseKey = "auto"
+    simulate: NoiseKey | None = None
     simulator: dict[str, Positive] = {}
     simulated: Annotated[float, Field(ge=0, le=1)] = 0.0
     exposures: Count = 4000
     scene_model: Text = "fast"
     estimator: bool = False
 
-    method: Literal["bump", "mlp", "net"] | None = None
+    method: Literal["net", "mlp", "bump", "sparse-em", "prior-free", "soft"] | None = None
     transform: Literal["swt", "dwt"] | None = None
     wavelet: str | None = None
     levels: Annotated[int, Field(ge=1, le=8)] | None = None
@@ -63,7 +83,7 @@ class Config(_Strict):
     passes: Annotated[int, Field(ge=1, le=4)] | None = None
     init: Text | None = None
 
-    loss: Literal["auto", "split", "recorrupted", "sure"] = "auto"
+    loss: Literal["auto", "split", "recorrupted", "sure", "blind_spot"] = "auto"
     added: Annotated[list[Positive], ListOf, Field(min_length=1, max_length=2)] = [0.5, 1.0]
     correlated: Annotated[float, Field(ge=0, le=1)] = 0.0
     binned: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -88,7 +108,10 @@ class Config(_Strict):
 def read_config(
     source: str | os.PathLike[str] | Mapping[str, Any] | None, overrides: Mapping[str, Any]
 ) -> Config:
-    """The config in a TOML file or a mapping. In ``overrides``, ``a.b`` is key b of table a."""
+    """The config in a TOML file or a mapping, or a shipped one by its name.
+
+    In ``overrides``, ``a.b`` is key b of table a.
+    """
     values = dict(source or {}) if source is None or isinstance(source, Mapping) else _read(source)
     for key, value in overrides.items():
         table, dot, name = key.partition(".")
@@ -104,7 +127,7 @@ def read_config(
         raise InputError(_describe(first)) from None
     checks: dict[str, Callable[[Any], object]] = {
         "noise": lambda text: resolve(text, None),
-        "simulate": parse,
+        "simulate": lambda noise: isinstance(noise, Noise) or parse(noise),
         "wavelet": orthogonal_taps,
         "device": choose_device,
         "init": checkpoint.locate,
@@ -122,16 +145,16 @@ def read_config(
         raise InputError("config keys 'estimator' and 'simulated' need the table 'simulator'")
     if config.estimator and config.pairs:
         raise InputError("config key 'estimator' learns from simulated noise, not from 'pairs'")
-    if config.loss in ("sure", "split") and config.correlated:
+    if config.loss in ("sure", "split", "blind_spot") and config.correlated:
         raise InputError("config key 'correlated' adds noise, which needs loss = 'recorrupted'")
-    if config.loss == "sure" and config.weak:
-        raise InputError("config key 'weak' sets the added noise, and loss 'sure' adds none")
+    if config.loss in ("sure", "blind_spot") and config.weak:
+        raise InputError(f"config key 'weak' sets the added noise, and {config.loss!r} adds none")
     if config.weak + config.simulated > 1:
         raise InputError("config keys 'weak' and 'simulated' are shares, and sum to more than 1")
     if config.loss == "sure" and config.simulated:
         raise InputError("config key 'simulated' gives targets, which loss 'sure' cannot use")
-    if config.loss == "sure" and config.misstated:
-        raise InputError("config key 'misstated' needs a target, which loss 'sure' has not")
+    if config.loss in ("sure", "blind_spot") and config.misstated:
+        raise InputError(f"config key 'misstated' needs added noise, and {config.loss!r} adds none")
     if config.loss == "sure" and config.balance:
         raise InputError("config key 'balance' needs a target, and so loss = 'recorrupted'")
     if config.loss == "sure" and config.precision != "float32":
@@ -159,6 +182,13 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    if not os.path.isfile(path):  # A folder, such as the output of a run, may have a config's name.
+        names = sorted(file.stem for file in _SHIPPED.glob("*.toml"))
+        if path not in names:
+            raise InputError(
+                f"{path}: no such config; give a TOML file, or one of {', '.join(names)}"
+            )
+        path = _SHIPPED / f"{path}.toml"
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -180,4 +210,5 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return f"unknown config key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
     if problem["type"] == "missing":
         return f"config key {key!r} is missing"
-    return f"config key {key!r}: {problem['msg'].lower()}, not {problem['input']!r}"
+    cause = problem["msg"].removeprefix("Value error, ").lower()
+    return f"config key {key!r}: {cause}, not {problem['input']!r}"

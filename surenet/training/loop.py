@@ -7,18 +7,20 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from surenet.denoisers import checkpoint
 from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.frame import Frame
 from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
 from surenet.fitting.patches import Patches
+from surenet.fitting.subbands import fit_scalar
 from surenet.noise.base import with_values
 from surenet.noise.parsing import parse, resolve
 from surenet.shrinkers import Shrinker
@@ -28,11 +30,13 @@ from surenet.training.model import build_model
 from surenet.training.ranks import Ranks, join_ranks
 from surenet.training.records import Records, Row, State, best_row, loss_of_run
 from surenet.training.sources import Source, fingerprint, load_sources
+from surenet.training.unused import warn_of_unused
 from surenet.training.validation import Validation
 from surenet.utils.devices import own_defaults
 from surenet.utils.seeds import seeded
 
 Progress = Callable[[int, int], None]
+_FITTED_PIXELS = 2**21  # What a method that takes no steps is fitted to.
 
 
 @own_defaults()
@@ -49,23 +53,30 @@ def train(
     """Train on noisy images, or go on with the run in ``output``, and return the best model.
 
     Args:
-        config: A TOML file or a mapping; docs/training.md lists the keys.
+        config: A TOML file, a mapping, or the name of a shipped config such as ``"finetune"``.
+            docs/training.md lists the keys.
         images: Arrays, tensors or a ``Dataset`` of them, in place of the key ``data``. An item may
             be (image, second exposure).
         pairs: A second exposure of each of ``images``. Paths are the config key of this name.
         shrinker: Your own shrinker, in place of the key ``method``.
         network: Your own module from noisy images to clean ones, likewise.
         progress: Called with the steps done and the steps in all.
-        overrides: Config keys.
+        overrides: Config keys. ``noise`` and ``simulate`` also take a noise model.
     """
     if _are_paths(pairs):
         overrides, pairs = overrides | {"pairs": pairs}, None
     settings = read_config(config, overrides)
+    if settings.estimator:
+        raise InputError("config key 'estimator' is for the command: surenet train estimator")
     model = build_model(settings, shrinker, network)
     with join_ranks(settings.device) as ranks:
         loss = ranks.from_first(loss_of_run(settings) if ranks.index == 0 else None)[0]
+        # A method that is fitted in one go sees the images as they are, and so must its validation.
+        stated, loss = settings, loss if model.shrinker._trainable else "sure"
         settings = settings.model_copy(update={"loss": loss})
         training, held_out = load_sources(settings, images, pairs)
+        if ranks.index == 0:
+            warn_of_unused(stated, model, training, images is not None, shrinker is not None)
         with closing(Records(settings)) if ranks.index == 0 else nullcontext() as records:
             return _Training(settings, model, training, held_out, ranks, records).finish(progress)
 
@@ -112,7 +123,10 @@ class _Training:
         if not self.state.history:
             self._validate({})  # The starting model competes too.
         if not self.state.history[-1].get("impossible"):
-            self._descend(progress)
+            if self.model.shrinker._trainable:
+                self._descend(progress)
+            elif not self.state.step:
+                self._fit()
         self.state = self._shared(self.state)
         self._publish()
         self._explain()
@@ -141,6 +155,17 @@ class _Training:
                     progress(done, config.steps)
                 if state.history[-1].get("impossible"):
                     return
+
+    @torch.no_grad()
+    def _fit(self) -> None:
+        """Fit a scalar estimator to each subband of many patches. That counts as step 1."""
+        generator, clock = seeded(self.config.seed, 3), time.monotonic()
+        count = max(1, _FITTED_PIXELS // self.config.patch**2)
+        frames = [self.batches.sampler.crop(generator) for _ in range(count)]
+        fit_scalar(self.model.cpu(), cast(list[Frame], frames), generator)
+        self.model.to(self.ranks.device)
+        self.state.step, self.state.seconds = 1, time.monotonic() - clock
+        self._validate({})
 
     def _shared(self, state: State) -> State:
         scalars, tensors = self.ranks.from_first(state.scalars(), state.tensors)
@@ -182,7 +207,11 @@ class _Training:
         self.best.shrinker.load_state_dict(self.state.part("best"))
         row = best_row(self.state.history)
         if simulate := self.config.simulate:
-            simulate = str(with_values(parse(simulate), {"_files": {}}))
+            simulate = str(
+                with_values(
+                    parse(simulate) if isinstance(simulate, str) else simulate, {"_files": {}}
+                )
+            )
         self.best.provenance = {
             # Paths stay out of a file that is made to be shared.
             "config": self.config.model_dump(exclude={*PATH_KEYS, "noise"})

@@ -21,7 +21,8 @@ def build_model(
     if network is not None and shrinker is not None:
         raise InputError("give either shrinker= or network=, not both")
     model = _of_shrinker(config, shrinker) if network is None else _of_network(config, network)
-    if not any(parameter.requires_grad for parameter in model.parameters()):
+    learns = any(parameter.requires_grad for parameter in model.parameters())
+    if model.shrinker._trainable and not learns:
         raise InputError("the model has nothing to train: no parameter requires a gradient")
     return model
 
@@ -56,8 +57,8 @@ def _of_shrinker(config: Config, shrinker: Shrinker | None) -> Denoiser:
     for key, value in shape.items():
         if recipe.get(key, value) != value:
             raise InputError(f"config key {key!r} is {value!r}, but 'init' has {recipe[key]!r}")
-    if not METHODS[method]._trainable:
-        raise InputError(f"config key 'init': method {method!r} is not trained; use surenet.fit")
+    if start and not METHODS[method]._trainable:
+        raise InputError(f"config key 'init': method {method!r} is fitted anew, and has no start")
     options = recipe.get("options", {}) | config.options.model_dump(exclude_none=True)
     for name in options.keys() - inspect.signature(METHODS[method]).parameters.keys():
         raise InputError(f"config key 'options.{name}' does not belong to method {method!r}")

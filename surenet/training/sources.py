@@ -20,14 +20,14 @@ from surenet.estimation import estimate
 from surenet.estimation.misfit import stated_estimate
 from surenet.fitting.exposure import Exposure, Move
 from surenet.fitting.losses import drawn_from
-from surenet.noise import Gaussian, Noise, parse
+from surenet.noise import Gaussian, Noise
 from surenet.noise.base import maps_of
 from surenet.noise.parsing import resolve
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.sampling import take_sample
 from surenet.training.config import Config
 from surenet.training.images import Given, given_images
-from surenet.training.pairs import check_pair
+from surenet.training.pairs import check_pair, registered
 from surenet.training.spill import Spill
 from surenet.utils.seeds import seeded
 from surenet.utils.tiling import even_edges
@@ -122,7 +122,7 @@ def _sources(
     if min(planes.size) < config.patch or not usable:
         return
     generator = seeded(config.seed, 1, index)
-    stated = parse(config.simulate) if config.simulate else resolve(config.noise, None)
+    stated = resolve(config.simulate or config.noise, None)
     for group in planes.with_maps(stated).groups(joint=rgb or config.luminance):
         mixed = config.luminance and not config.color and group.channels == 3
         model = _noise_of(group, stated, mixed, bool(config.simulate), doubts)
@@ -134,7 +134,7 @@ def _sources(
             if other is not None:
                 twin = _read(replace(group, data=other.data, mask=other.mask), window, mixed)
             if noise.variance(pixels).nan_to_num().max() > 0:
-                yield from _planes_of(Exposure.of(pixels, noise, bool(rgb), twin), config)
+                yield from _planes_of(Exposure.of(pixels, noise, bool(rgb), twin), config, doubts)
 
 
 def _paired(planes: Planes, second: Given, config: Config) -> Planes:
@@ -181,22 +181,22 @@ def _with_maps(group: Planes, windows: list[Window], noise: Noise, mixed: bool) 
     return noise.channel(0, 3) if mixed and group.maps else noise
 
 
-def _planes_of(exposure: Exposure, config: Config) -> Iterator[Source]:
-    if exposure.second is not None:
-        check_pair(exposure)
+def _planes_of(exposure: Exposure, config: Config, doubts: list[str]) -> Iterator[Source]:
     for number, plane in enumerate(exposure.pixels):
         if not plane.diff().nan_to_num().any():
             continue
         own = exposure.crop((slice(number, number + 1),))
+        if own.second is not None:
+            own, shift = registered(own)
+            check_pair(own)
+            if shift:
+                where = "{:g} pixels down and {:g} to the right".format(*shift)
+                doubts.append(f"its second exposure was registered to it: the shift was {where}")
         frame = prepare(own.pixels, own.noise, own.rgb)[0].to(plane.device)
-        drawn = drawn_from(own, frame, config.loss == "split")
-        if config.loss in ("auto", "split") and isinstance(drawn, Exposure):
+        drawn = drawn_from(own, frame, config.loss in ("split", "blind_spot"))
+        if config.loss not in ("recorrupted", "sure") and isinstance(drawn, Exposure):
             yield Source(drawn, None)
             continue
-        spectrum = frame.deviation.spectrum
-        if isinstance(spectrum, Noise) and maps_of(spectrum):  # Its maps would stay in memory.
-            deviation = replace(frame.deviation, spectrum=spectrum.stabilised())
-            frame = replace(frame, deviation=deviation)
         yield Source(own, frame)
 
 
@@ -206,9 +206,11 @@ def _luminance(rgb: Tensor) -> Tensor:
 
 def _in_luminance(noise: Noise) -> Noise:
     """The noise of the luminance, from that which was stated for R, G and B."""
-    if type(noise) is not Gaussian or maps_of(noise):
+    levels = torch.tensor([0.0, 1.0, 1e6], dtype=torch.float64).expand(1, 3, 1, 3)
+    if maps_of(noise) or noise.correlated or (variance := noise.variance(levels)).diff().any():
         raise InputError("config key 'luminance' changes the noise; set key 'noise' to 'auto'")
-    return Gaussian(float(np.linalg.norm(np.multiply(noise.sigma, _LUMA))))
+    sigma = variance[0, :, 0, 0].sqrt().numpy()
+    return Gaussian(float(np.linalg.norm(sigma * _LUMA)))
 
 
 def _split_one(source: Source, config: Config) -> tuple[list[Source], list[Source]]:

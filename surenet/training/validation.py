@@ -38,7 +38,7 @@ class Validation:
         self.sources, self.start, self.config = sources, start, config
         batches, generator = Batches(sources, start, config), seeded(config.seed, 2)
         self.batches = [batches.draw(generator, _PATCHES) for _ in range(_BATCHES)]
-        self.device = next(start.parameters()).device
+        self.device = next(iter(start.state_dict().values())).device
 
     @cached_property
     def judge(self) -> Judge:

@@ -49,8 +49,11 @@ def same_weights(a, b):
     return all(map(torch.equal, a.state_dict().values(), b.state_dict().values()))
 
 
-@pytest.mark.parametrize("loss", ["sure", "recorrupted"])
-@pytest.mark.parametrize("kind", ["bump", "mlp", "net"])
+@pytest.mark.parametrize(
+    ("kind", "loss"),
+    [("bump", "sure"), ("mlp", "recorrupted")]
+    + [("net", loss) for loss in ("sure", "recorrupted", "split", "blind_spot")],
+)
 def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path):
     config = TINY | {"method": kind, "loss": loss, "steps": 40, "validate_every": 40, "levels": 2}
     config |= {} if kind == "net" else {"options": {}, "rate": 0.02}
@@ -61,7 +64,8 @@ def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path)
         np.mean((surenet.denoise(fresh, sigma=20, model=model) - photo) ** 2)
         for model in (start, tmp_path / "model.safetensors")
     )
-    assert after < min(before, 20**2 / 2)
+    # Blind spots learn from one pixel in 16, and so more slowly.
+    assert after < min(before, 20**2 * (0.75 if loss == "blind_spot" else 0.5))
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -69,7 +69,7 @@ def test_a_result_that_is_out_of_date_is_reported_or_made_again(noisy, capsys):
     for name in "in/a.tif", "in/b.fits":
         io.write(name, noisy)
     assert run()[0] == 0
-    assert run("--tile", "16") == (0, "", "")
+    assert run("--tile", "16") == (0, "", "surenet: 0 done, 2 skipped, 0 failed\n")
     for flag, value in ("strength", "0.5"), ("sigma", "6"), ("dtype", "float64"):
         status, _, said = run(f"--{flag}", value)
         assert (status, said.count("other options")) == (1, 2)

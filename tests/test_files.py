@@ -236,7 +236,8 @@ def test_a_lost_worker_costs_only_time_unless_it_was_the_last(rng, monkeypatch, 
                 address = next(iter(cluster.scheduler.workers))
                 cluster.sync(cluster.scheduler.remove_worker, address, stimulus_id="lost")
 
-        arguments = Source("a.npy"), Outputs("b.npy"), Options(tile=16, **QUICK), lose_one, client
+        source, options = Source("a.npy"), Options(tile=16, **QUICK)
+        arguments = source.read(), source, Outputs("b.npy"), options, lose_one, client
         if workers == 1:
             with pytest.raises(InputError, match="workers were lost"):
                 process(*arguments)

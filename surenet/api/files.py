@@ -1,11 +1,12 @@
 """From a file to a file: what the command does for each input."""
 
+import copy
 import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from surenet.pipeline.planes import Planes
 from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import Report
+from surenet.report.rows import Figures
 from surenet.utils.atomic import Batch, check_apart, check_free, writing
 from surenet.utils.devices import own_defaults
 from surenet.utils.tiling import Tile
@@ -37,7 +39,8 @@ PathLike = str | os.PathLike[str]
 class Source:
     """An input, and what is said of it beside its own labels. See ``denoise_file``.
 
-    ``variances`` is a file with a variance map for each image of the input.
+    ``variances`` is a file with a variance map for each image of the input. ``series`` has the
+    files of a DICOM volume, of which ``path`` is one.
     """
 
     path: PathLike
@@ -46,8 +49,11 @@ class Source:
     channel_axis: int | None = None
     mask: Any = None
     variances: Path | None = None
+    series: tuple[Path, ...] = ()
 
     def read(self) -> io.ImageFile:
+        if self.series:
+            return io.read_series(list(self.series))
         return io.read_sequence(self.path) if self.sequence else io.read(self.path)
 
 
@@ -62,18 +68,18 @@ class Outputs:
     residual: PathLike | None = None
     error_map: PathLike | None = None
 
-    def check(self, file: io.ImageFile, also_read: list[Path]) -> None:
+    def check(self, file: io.ImageFile, others: list[Path]) -> None:
         """Refuse paths that are taken, that clash, or whose formats cannot hold the results."""
         floats = [path for path in (self.residual, self.error_map) if path]
         extras = [Path(self.report)] if self.report else []
         extras += [path for name in floats for path in _files_of(name, file)]
         own, results = file.frames or [file.path], _files_of(self.target, file)
-        check_apart([*own, *file.parts, *also_read], extras)
+        check_apart([*own, *file.parts, *others], extras)
         # A result alone may take the place of its own source, with ``overwrite``.
         replaced = {*map(os.path.realpath, own)} & {*map(os.path.realpath, results)}
         if file.frames and not _is_for_frames(self.target, file):
             replaced = set()
-        kept = [p for p in (*own, *file.parts, *also_read) if os.path.realpath(p) not in replaced]
+        kept = [p for p in (*own, *file.parts, *others) if os.path.realpath(p) not in replaced]
         check_apart(kept, [*results, *extras])
         for path, dtype in (self.target, self.dtype), *((path, "f4") for path in floats):
             # A folder for frames may exist. Its files are checked when it is opened.
@@ -105,7 +111,8 @@ def denoise_file(
     Args:
         source, target: The input and the output. Their suffixes name their formats.
         axes, channel_axis: As for ``denoise``, in place of the file's own axes.
-        mask: As for ``denoise``. It adds to the pixels that the file itself marks.
+        mask: As for ``denoise``, or the path of an image that is not zero where pixels are to stay
+            unchanged. It adds to the pixels that the file itself marks.
         dtype: The output's type. By default it is the input's, or a float where rounding would
             lose much of the gain.
         overwrite: Replace files that exist.
@@ -125,8 +132,9 @@ def denoise_file(
     outputs = Outputs(target, dtype, overwrite, report, residual, error_map)
     options["stack"] = options.get("stack") or default_stack(source)
     options["noise"], variances = split_variances(options.get("noise"))
+    mask = io.MaskFile.read(mask) if isinstance(mask, str | os.PathLike) else mask
     given = Source(source, axes, sequence, channel_axis, mask, variances)
-    results = process(given, outputs, Options(**options), progress)
+    results = process(given.read(), given, outputs, Options(**options), progress)
     reports = [own for _, own in results]
     messages = list(dict.fromkeys(message for own in reports for message in own.warnings))
     for message in messages:
@@ -161,6 +169,7 @@ def mosaic_of(image: io.Image, stated: str = "auto") -> str:
 
 @own_defaults()
 def process(
+    file: io.ImageFile,
     source: Source,
     outputs: Outputs,
     options: Options,
@@ -168,12 +177,13 @@ def process(
     client: Any = None,
 ) -> list[tuple[str, Report]]:
     """Write ``outputs``, and give each image's name and report. ``client`` is a Dask cluster's."""
-    file = source.read()
-    outputs.check(file, _also_read(source, options))
+    outputs.check(file, also_read(source, options))
     notes, dtype = list(file.warnings), outputs.dtype
     runs = [
-        Run(_planes(image, source, own, notes), own)
-        for image, own in zip(file.images, _options_of_each(file, source, options), strict=True)
+        Run(_planes(image, mask, source, own, notes), own)
+        for image, mask, own in zip(
+            file.images, _masks(file, source), _options_of_each(file, source, options), strict=True
+        )
     ]
     for image, run in zip(file.images, runs, strict=True):
         # Given axes label the output, except that of a colour file: its format may hold no other.
@@ -195,6 +205,10 @@ def process(
         first, *others = map(provenance, runs)
         settings["provenance"] = first | ({"further_images": others} if others else {})
         settings["provenance"]["request"] = _request(file, source, outputs, options)
+        settings["provenance"]["figures"] = [asdict(Figures.of(report)) for report in reports]
+        # Where the remaining error is not known, a lossy encoder must assume a good result.
+        first_error = reports[0].mse if reports[0].mse > 0 else reports[0].mse_before / 30
+        settings["error"] = first_error if first_error > 0 else 0.0
         sinks = stack.enter_context(_create(outputs.target, dtype=dtype, **settings))
         residuals, errors = (
             stack.enter_context(_create(path, dtype="f4", **settings)) if path else []
@@ -220,10 +234,8 @@ def process(
     ]
 
 
-def why_stale(source: Source, outputs: Outputs, options: Options) -> str | None:
+def why_stale(file: io.ImageFile, source: Source, outputs: Outputs, options: Options) -> str | None:
     """Why the files that exist are not what ``process`` would write. None if they are."""
-    with warnings.catch_warnings(action="ignore"):  # They were given when the result was made.
-        file = source.read()
     for path in filter(None, (outputs.report, outputs.residual, outputs.error_map)):
         if not os.path.exists(path):
             return f"{path} is missing"
@@ -237,11 +249,18 @@ def why_stale(source: Source, outputs: Outputs, options: Options) -> str | None:
     return None
 
 
+def stored_figures(file: io.ImageFile, outputs: Outputs) -> tuple[Figures, ...]:
+    """The figures of each image, from a result that is up to date. None if it holds none."""
+    stored = io.read(_files_of(outputs.target, file)[0]).provenance.get("figures", ())
+    names = [field.name for field in fields(Figures)]
+    return tuple(Figures(**{key: own[key] for key in names if key in own}) for own in stored)
+
+
 def _request(
     file: io.ImageFile, source: Source, outputs: Outputs, options: Options
 ) -> dict[str, Any]:
     """What decides a result, as it was asked for, in values that JSON holds and with no path."""
-    named = _also_read(source, options)
+    named = also_read(source, options)
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -265,11 +284,12 @@ def _request(
     }
 
 
-def _also_read(source: Source, options: Options) -> list[Path]:
-    """The files that the options name: models, a noise's JSON, and maps."""
+def also_read(source: Source, options: Options) -> list[Path]:
+    """The files that the options name: models, a noise's JSON, maps and a mask."""
     models = options.model if isinstance(options.model, list | tuple) else [options.model]
     maps = getattr(options.stated, "_files", {}).values()
     names = [*models, options.noise, *maps, source.variances]
+    names += [source.mask.path] if isinstance(source.mask, io.MaskFile) else []
     paths = [Path(name) for name in names if isinstance(name, str | os.PathLike)]
     return [path for path in paths if os.path.isfile(path) or path.suffix == ".zarr"]
 
@@ -286,13 +306,30 @@ def _options_of_each(file: io.ImageFile, source: Source, options: Options) -> It
         own: dict[str, Any] = {"noise": VarianceMap(maps[at % len(maps)])} if maps else {}
         if (mosaic := mosaic_of(image, options.mosaic)) != options.mosaic:
             own["mosaic"] = mosaic
-        yield replace(options, **own) if own else options
+        yield varied(options, **own, **({"stated": own["noise"]} if maps else {}))
 
 
-def _planes(image: io.Image, source: Source, options: Options, notes: list[str]) -> Planes:
+def varied(options: Options, **changes: Any) -> Options:
+    """``options`` with values that need no check. ``replace`` would load the model again."""
+    options = copy.copy(options)
+    vars(options).update(changes)
+    return options
+
+
+def _masks(file: io.ImageFile, source: Source) -> list[Any]:
+    """The stated mask of each image."""
+    stated = source.mask
+    return (
+        stated.for_images(file) if isinstance(stated, io.MaskFile) else [stated] * len(file.images)
+    )
+
+
+def _planes(
+    image: io.Image, mask: Any, source: Source, options: Options, notes: list[str]
+) -> Planes:
     """The image with its axes, masked wherever it is to stay unchanged."""
     axes = source.axes or (image.axes if source.channel_axis is None else None)
-    planes = Planes.of(image.data, axes=axes, channel_axis=source.channel_axis, mask=source.mask)
+    planes = Planes.of(image.data, axes=axes, channel_axis=source.channel_axis, mask=mask)
     masks = [mask for mask in (image.mask, planes.mask) if mask is not None]
     searched = isinstance(options.stated, str)  # A stated noise holds for every plane.
     if searched and (labels := label_planes(image.data, planes.axes)).any():

@@ -1,5 +1,6 @@
 """Results go to standard output; warnings and errors go to standard error, one line each."""
 
+import errno
 import sys
 import warnings
 from collections.abc import Iterator
@@ -9,6 +10,16 @@ from typing import Any, TextIO
 from surenet.errors import InputError, SurenetWarning
 
 USER_ERRORS = (InputError, OSError, MemoryError)
+
+_NEXT_STEPS: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "free some space, or write to another disk"),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "change its permissions, or use another folder"),
+    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR), "a file is in the way; choose another name"),
+    errno.EROFS: "write to another disk, with -o",
+    errno.ENOENT: "check the path",
+    errno.EISDIR: "give the name of a file",
+    errno.ENAMETOOLONG: "choose a shorter name, with -o",
+}
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -21,14 +32,19 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream.flush()
 
 
+def explained(error: object) -> str:
+    """An error in the user's words, with a next step."""
+    if isinstance(error, MemoryError):
+        return "out of memory; try a smaller --tile, or in training a smaller batch"
+    if isinstance(error, OSError) and error.errno in _NEXT_STEPS:
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}; {_NEXT_STEPS[error.errno]}"
+    return str(error)
+
+
 def fail(error: object, about: object = "") -> int:
     """Print an error, and return the exit status for it."""
-    text = (
-        "out of memory; try a smaller --tile, or in training a smaller batch"
-        if isinstance(error, MemoryError)
-        else str(error)
-    )
-    say(f"surenet: error: {_named(text, about)}", sys.stderr)
+    say(f"surenet: error: {_named(explained(error), about)}", sys.stderr)
     return 1
 
 
@@ -48,16 +64,18 @@ def memory_errors() -> Iterator[None]:
 
 
 @contextmanager
-def shown_warnings(about: object = "") -> Iterator[None]:
-    """Show each warning as one line."""
+def shown_warnings(about: object = "") -> Iterator[list[str]]:
+    """Show each warning as one line, and add it to the list that is yielded."""
+    shown = []
 
     def show(message: Any, *_: Any, **__: Any) -> None:
+        shown.append(str(message))
         warn(str(message), about)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", SurenetWarning)
         warnings.showwarning = show
-        yield
+        yield shown
 
 
 @contextmanager

@@ -1,99 +1,98 @@
-"""Which files a command reads, and where each result goes."""
+"""Where each result goes."""
 
-import glob
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from surenet import io
+from surenet.cli.inputs import MARK, Input, own_mark
 from surenet.errors import InputError
-from surenet.io.formats import images_among, visible_files
-from surenet.io.reader import one_of_each_set
-
-_MARK = "_denoised"
+from surenet.io.formats import visible_files
 
 
-def pair_files(
-    inputs: list[str], output: str | None, resuming: bool, sequence: bool = False
-) -> list[tuple[Path, Path]]:
+@dataclass(frozen=True, slots=True)
+class Task:
+    """An input and its output. That of a movie or a series may be a folder for its files."""
+
+    source: Path
+    series: tuple[Path, ...]
+    target: Path
+    to_folder: bool
+
+    def pairs(self) -> list[tuple[Path, Path]]:
+        """Each path that is read, with the one that is written for it."""
+        if self.series and self.to_folder:
+            return [(path, self.target / io.output_name(path)) for path in self.series]
+        return [(path, self.target) for path in self.series or [self.source]]
+
+    def has_result(self) -> bool:
+        """Whether anything has the result's name: the file, or any frame in a folder."""
+        if self.to_folder and self.target.is_dir():
+            frames = self.series or filter(io.is_image, visible_files(self.source))
+            return any((self.target / io.output_name(frame)).exists() for frame in frames)
+        return self.target.exists()
+
+
+def plan(inputs: list[Input], output: str | None, resuming: bool, sequence: bool) -> list[Task]:
     """Each input with its output. Clashes are refused here, before any work.
 
-    With ``sequence`` an input is a folder of frames, and its output may be one too.
+    With ``sequence`` an input is a folder of frames.
     """
-    beside = output is None
-    found = map(Path, inputs) if sequence else [p for n in inputs for p in _expand(n, beside)]
-    sources = one_of_each_set(list({os.path.abspath(path): path for path in found}.values()))
-    mark = _MARK if beside else ""
-    if sequence:
-        sources = [Path(os.path.abspath(p)) if p.name in ("", "..") else p for p in sources]
-    names = [path.name + mark for path in sources] if sequence else _result_names(sources, mark)
-    if output is None:
-        targets = list(map(Path.with_name, sources, names))
-    elif not io.names_folder(output) and len(sources) > 1:
-        raise InputError(f"{output}: {len(sources)} inputs need a folder as their output")
-    elif not io.names_folder(output) or (sequence and len(sources) == 1):
-        targets = [Path(output)]
-    else:
-        targets = [Path(output) / name for name in names]
-    pairs = list(zip(sources, targets, strict=True))
-    if resuming:  # A pattern now also matches the results of the first run.
-        results = {os.path.realpath(t) for s, t in pairs if not _same(s, t)}
-        pairs = [(s, t) for s, t in pairs if os.path.realpath(s) not in results]
-        if clash := next((t for s, t in pairs if _same(s, t)), None):
-            raise InputError(f"{clash}: the output is the input, so it would always be skipped")
-    owners = {os.path.realpath(source): source for source, _ in pairs}
-    for source, target in pairs:
-        if (other := owners.setdefault(os.path.realpath(target), source)) != source:
-            raise InputError(
-                f"{target}: the result of {source} would replace {other} or its result; "
-                "denoise them separately, to different folders"
-            )
-    if output is not None and io.names_folder(output) and any(map(Path.exists, sources)):
-        targets[0].parent.mkdir(parents=True, exist_ok=True)
-    return pairs
+    to_folder = output is None or io.names_folder(output)
+    if not to_folder and len(inputs) > 1:
+        raise InputError(f"{output}: {len(inputs)} inputs need a folder as their output")
+    names = Counter((each.path.parent, io.output_name(each.path).casefold()) for each in inputs)
 
+    def target(each: Input) -> Path:
+        path = each.path.parent if each.series else each.path
+        if output is not None and (not to_folder or (sequence and len(inputs) == 1)):
+            return Path(output)
+        if sequence or each.series:
+            path = Path(os.path.abspath(path)) if path.name in ("", "..") else path
+            if output is None:
+                return path.with_name(path.name + MARK)
+            return Path(output, each.within if each.series else path.name)
+        # Where a.heic lies beside a.png, its result is a_heic.png, so that the two do not clash.
+        mark = own_mark(path) if names[path.parent, io.output_name(path).casefold()] > 1 else ""
+        if output is None:
+            return path.with_name(io.output_name(path, mark + MARK))
+        return Path(output, each.within, io.output_name(path, mark))
 
-def has_result(source: Path, target: Path) -> bool:
-    """Whether anything has the result's name: the file, or any frame in a folder."""
-    if source.is_dir() and target.is_dir() and not io.is_image(target):
-        frames = filter(io.is_image, visible_files(source))
-        return any((target / io.output_name(frame)).exists() for frame in frames)
-    return target.exists()
-
-
-def _result_names(sources: list[Path], mark: str) -> list[str]:
-    """Where a.heic lies beside a.png, its result is a_heic.png, so that the two do not clash."""
-    counts = Counter((path.parent, io.output_name(path).casefold()) for path in sources)
-    return [
-        io.output_name(path, _own_mark(path) + mark)
-        if counts[path.parent, io.output_name(path).casefold()] > 1
-        else io.output_name(path, mark)
-        for path in sources
+    tasks = [
+        Task(each.path, each.series, target(each), to_folder and (sequence or bool(each.series)))
+        for each in inputs
     ]
+    real = os.path.realpath
+    if resuming:  # A pattern now also matches the results of the first run.
+        results = {real(t) for task in tasks for s, t in task.pairs() if real(s) != real(t)}
+        tasks = [task for task in tasks if real(task.source) not in results]
+    owners = {real(source): task.source for task in tasks for source, _ in task.pairs()}
+    for task in tasks:
+        for source, result in task.pairs():
+            if resuming and real(source) == real(result):
+                raise InputError(
+                    f"{result}: the output is the input, so it would always be skipped; "
+                    "choose another folder"
+                )
+            if (other := owners.setdefault(real(result), task.source)) != task.source:
+                raise InputError(
+                    f"{result}: the result of {source} would replace {other} or its result; "
+                    "denoise them separately, to different folders"
+                )
+    return tasks
 
 
-def _own_mark(path: Path) -> str:
-    return "" if io.output_name(path) == path.name else f"_{path.suffix[1:]}"
-
-
-def _same(first: Path, second: Path) -> bool:
-    return os.path.realpath(first) == os.path.realpath(second)
-
-
-def _expand(name: str, beside: bool) -> list[Path]:
-    path = Path(name)
-    if path.is_dir() and not io.is_image(path):
-        listed = visible_files(path)
-    elif not path.exists() and glob.has_magic(name):  # Windows' shells leave patterns to us.
-        listed = list(map(Path, sorted(glob.glob(name, recursive=True))))
-    else:
-        return [path]
-    found = images_among(listed)
-    if beside:  # A second run must not denoise the first one's results.
-        results = {
-            p.with_name(io.output_name(p, own + _MARK)) for p in found for own in ("", _own_mark(p))
-        }
-        found = [p for p in found if p not in results]
-    if not found:
-        raise InputError(f"{name}: no images found; docs/formats.md lists the formats")
-    return found
+@contextmanager
+def folder_made(folder: Path) -> Iterator[None]:
+    """Make a folder and those above it. Any of them that stay empty go again."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for each in missing:
+            with suppress(OSError):
+                each.rmdir()

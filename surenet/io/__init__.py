@@ -11,8 +11,9 @@ from surenet.io.formats import (
 )
 from surenet.io.image import Image, ImageFile
 from surenet.io.lazy import LazyArray
+from surenet.io.masks import MaskFile
 from surenet.io.reader import read, read_variance, read_variances
-from surenet.io.sequence import create_frames, read_sequence
+from surenet.io.sequence import create_frames, read_sequence, read_series, volumes_among
 from surenet.io.sink import Sink
 from surenet.io.writer import check_output, create, write
 
@@ -20,6 +21,7 @@ __all__ = [
     "Image",
     "ImageFile",
     "LazyArray",
+    "MaskFile",
     "Sink",
     "can_store",
     "check_output",
@@ -32,8 +34,10 @@ __all__ = [
     "output_name",
     "read",
     "read_sequence",
+    "read_series",
     "read_variance",
     "read_variances",
     "split_suffix",
+    "volumes_among",
     "write",
 ]

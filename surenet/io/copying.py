@@ -36,6 +36,30 @@ _PHOTOSHOP_THUMBNAILS = (1033, 1036, 1058, 1059, 1060)
 _EXIF_THUMBNAILS = ((513, 514), (273, 279))  # The tags of a place and a length: JPEG, and plain.
 # XMP's thumbnails, the originals and depth maps of phones, and the announcement of a gain map.
 _XMP_PICTURES = re.compile(r"(xmp|xap):Thumbnails|(xmp|xap)GImg:image|G(Image|Depth):\w+|hdrgm:\w+")
+# Cover art as text, and what describes the old encoding.
+_VIDEO_TAGS = re.compile(
+    r"metadata_block_picture|coverart.*|encoder|software|major_brand|minor_version|"
+    r"compatible_brands|(bps|duration|number_of_\w+|_statistics_\w+)(-\w+)?"
+)
+_TOO_SHORT_FOR_A_PICTURE = 256
+
+
+def is_text(data: bytes) -> bool:
+    return not re.search(rb"[\0-\x08\x0e-\x1a]", data.rstrip(b"\0"))
+
+
+def dicom_private(creator: str | None, value: bytes) -> bool:
+    """Of private bytes: text, a few numbers, and Siemens' protocol, which diffusion scans need."""
+    known = creator == "SIEMENS CSA HEADER"
+    return known or len(value) <= _TOO_SHORT_FOR_A_PICTURE or is_text(value)
+
+
+def video_tags(tags: dict[str, str], *replaced: str) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in tags.items()
+        if key.lower() not in replaced and not _VIDEO_TAGS.fullmatch(key.lower())
+    }
 
 
 def png_chunk(kind: bytes) -> bool:

@@ -23,6 +23,7 @@ MAX_WHOLE_BYTES = 2**33
 DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
 
+ONE_BIT = "a 1-bit image has no noise to remove; use the greyscale original"
 DAMAGED = "copy or export the file again"
 # How libraries say that a file uses a part of its format that they lack.
 _UNSUPPORTED = re.compile(r"not (yet )?(supported|implemented|available)|cannot handle", re.I)
@@ -87,7 +88,7 @@ def check_declared(
     """
     size = " x ".join(str(length) for length in shape)
     if dtype.kind == "b":
-        raise InputError("a 1-bit image has no noise to remove; use the greyscale original")
+        raise InputError(ONE_BIT)
     if dtype.kind not in "iuf":
         raise InputError(f"values of type {dtype} cannot be denoised; save real numbers")
     if not shape or min(shape) < 1:

@@ -7,25 +7,40 @@ import numpy as np
 from surenet.errors import InputError
 from surenet.io.boxes import cover
 from surenet.io.failures import MAX_WHOLE_BYTES, check_declared
-from surenet.io.formats import OME_PLANES, Format
+from surenet.io.formats import DICOM, OME_PLANES, Format
 from surenet.io.image import Image, ImageFile
 
-PICTURES = ("PNG", "JPEG", "HEIC", "AVIF", "WebP", "JPEG XL")
+PICTURES = ("PNG", "JPEG", "HEIC", "AVIF", "WebP", "JPEG XL", "video")
 """Formats whose viewers take the top of the type for white, as they do in a colour TIFF."""
 MOST_LIMITED = 0.1
 
 
-def default_type(format: Format, own: np.dtype) -> np.dtype:
+def default_type(format: Format, like: ImageFile, own: np.dtype) -> np.dtype:
     """``own`` if the format has it, and else the smallest of its types that holds those values."""
     wider = [np.dtype(name) for name in format.dtypes if np.can_cast(own, name)]
-    if own.name in format.dtypes or not wider:
+    if own.name in format.dtypes or not wider or _keeps_coding(format, like):
         return np.dtype(own.name)
     return min(wider, key=lambda dtype: dtype.itemsize)
+
+
+def _keeps_coding(format: Format, like: ImageFile) -> bool:
+    return format.keeps_coding and like.format == format.name
 
 
 def check_fits(format: Format, suffix: str, like: ImageFile, dtypes: list[np.dtype]) -> None:
     if not format.dtypes:
         raise InputError(f"this format is only read; write a {format.becomes} file")
+    if format is DICOM and like.format != DICOM.name:
+        raise InputError(
+            "a DICOM file is made only from one DICOM file; give a folder as the output of a "
+            "series, or write a .nii"
+        )
+    if _keeps_coding(format, like):
+        if dtypes != [image.data.dtype for image in like.images]:
+            raise InputError(
+                f"{format.name} keeps its source's type; leave out --dtype, or write a .tif"
+            )
+        return
     if len(dtypes) > 1 and not format.several_images:
         raise InputError(f"{format.name} holds one image, not {len(dtypes)}; write a .tif")
     planes = sum(image.planes for image in like.images)
@@ -62,7 +77,8 @@ def _spoilt(format: Format, like: ImageFile, image: Image, dtype: np.dtype) -> s
         return "black"
     if format.name not in PICTURES or np.can_cast(own, dtype):
         return None
-    check_declared(image.data.shape, dtype, limit=MAX_WHOLE_BYTES)
+    if format.name != "video":  # The others are encoded whole, and this spares them the scan.
+        check_declared(image.data.shape, dtype, limit=MAX_WHOLE_BYTES)
     limits, outside, peak = np.iinfo(dtype), 0, -math.inf
     for box in cover(image.data.shape):
         values = np.rint(image.data[box], dtype=float)

@@ -6,6 +6,7 @@ import mimetypes
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -45,6 +46,8 @@ class Format:
     """The suffix that the result of a format that is only read gets by default."""
     code: str | None = None
     """The module, if it is not named like the format."""
+    keeps_coding: bool = False
+    """Whether a result is stored as its source of this format was, whatever type it was read as."""
 
     def module(self, path: Path) -> ModuleType:
         """Import the format's code, and with it the format's library."""
@@ -60,6 +63,16 @@ class Format:
 _CAMERA_RAW = (
     ".cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .3fr .fff .iiq .erf "
     ".kdc .dcr .mef .mos .mrw"
+)
+DICOM = Format(
+    "DICOM", (".dcm", ".dicom", ".ima"), INTEGERS[:6], library="pydicom", keeps_coding=True
+)
+VIDEO = Format(
+    "video",
+    (".mp4", ".m4v", ".mov", ".mkv", ".avi"),
+    ("uint8", "uint16"),
+    library="av",
+    keeps_coding=True,
 )
 FORMATS = (
     Format("PNG", (".png",), ("uint8", "uint16")),
@@ -81,6 +94,9 @@ FORMATS = (
         library="mrcfile",
     ),
     Format("Zarr", (".zarr", ".ome.zarr"), NUMBERS, several_images=True, library="zarr"),
+    Format("NIfTI", (".nii", ".nii.gz"), (*INTEGERS, "float32", "float64"), library="nibabel"),
+    DICOM,
+    VIDEO,
     Format("raw", (".dng",), ("uint16",), library="rawpy", code="camera"),
     Format("raw", tuple(_CAMERA_RAW.split()), library="rawpy", becomes=".dng", code="camera"),
     Format("TIFF", (".companion.ome",), becomes=".ome.tif"),
@@ -100,11 +116,13 @@ _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes
 _REMEDIES = {
     "convert it with Bio-Formats: bfconvert INPUT OUTPUT.ome.tif": (
         ".oib .oif .oir .vsi .zvi .lof .xlef .ics .dv .stk .dm3 .dm4 .svs .ndpi .scn .mrxs "
-        ".dcm .nii .nii.gz .nrrd .sif .spe"
+        ".nrrd .sif .spe"
     ),
     "save it as FITS, in Siril or PixInsight": ".xisf .ser",
     "develop it to a 16-bit TIFF without noise reduction": ".x3f .gpr .raw",
-    "save its frames for --sequence: ffmpeg -i INPUT FOLDER/%05d.png": ".avi .mp4 .mov .mkv",
+    "put it in another container: ffmpeg -i INPUT -c copy OUTPUT.mkv": (
+        ".webm .mts .m2ts .mpg .mpeg .wmv .flv .mxf .3gp"
+    ),
     "convert it with ImageMagick: magick INPUT OUTPUT.tif": (
         ".bmp .gif .psd .xcf .exr .hdr .jp2 .j2k .jxr .tga .pgm .ppm .pnm .pfm .dpx .qoi"
     ),
@@ -133,7 +151,16 @@ def split_suffix(path: PathLike) -> tuple[str, str]:
 
 
 def lookup(path: PathLike) -> Format | None:
-    return _BY_SUFFIX.get(split_suffix(path)[1].lower())
+    return _BY_SUFFIX.get(split_suffix(path)[1].lower()) or (DICOM if _is_dicom(path) else None)
+
+
+def _is_dicom(path: PathLike) -> bool:
+    """Scanners name their files by a counter or a UID, without a suffix."""
+    if not os.path.isfile(path) or Path(path).name.upper() == "DICOMDIR":
+        return False
+    with suppress(OSError), open(path, "rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
+    return False
 
 
 def format_of(path: PathLike) -> Format:
@@ -154,6 +181,8 @@ def can_store(path: PathLike, dtype: DTypeLike) -> bool:
 def output_name(path: PathLike, mark: str = "") -> str:
     """The name for a file's result, with ``mark`` before a suffix that can be written."""
     (stem, suffix), format = split_suffix(path), lookup(path)
+    if format and suffix.lower() not in format.suffixes:
+        return stem + suffix + mark + format.suffixes[0]
     return stem + mark + ((format and format.becomes) or suffix)
 
 
@@ -192,5 +221,9 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
 
 
 def find_images(folder: PathLike) -> list[Path]:
-    """The images directly in a folder, sorted, without hidden files."""
-    return images_among(visible_files(folder))
+    """The images directly in a folder, sorted, without hidden files or videos."""
+    found = images_among(visible_files(folder))
+    for path in found:
+        if lookup(path) is VIDEO:
+            warnings.warn(f"{path}: skipped, because it is a video", SurenetWarning, stacklevel=2)
+    return [path for path in found if lookup(path) is not VIDEO]

@@ -10,6 +10,8 @@ import numpy as np
 
 from surenet.io.lazy import LazyArray
 
+_IN_WORDS = {"wcs": "WCS", "dpi": "print resolution", "affine": "position and orientation"}
+
 
 @dataclass
 class Image:
@@ -22,8 +24,9 @@ class Image:
     ``levels`` has, for each lower level of a pyramid, the lengths of its axes by letter.
 
     Keys of ``calibration`` that mean the same in every format: ``spacing``, ``units`` and
-    ``origin`` (each by axis letter), ``frame_interval`` (in ``units["T"]``), ``channel_names``
-    and ``dpi`` (x, y).
+    ``origin`` (each by axis letter), ``frame_interval`` (in ``units["T"]``), ``channel_names``,
+    ``dpi`` (x, y), and ``affine``, the 4 x 4 matrix from an index (x, y, z, 1) to a place in the
+    patient (right, anterior, superior) in millimetres.
     """
 
     data: np.ndarray | LazyArray
@@ -100,6 +103,8 @@ class Request:
     """How the result was made, as one line of JSON in ASCII."""
     first_frame: ImageFile | None = None
     """For a movie from a folder, its first frame, if that has the output's format."""
+    error: float = 0.0
+    """The result's mean squared error, to which a lossy encoder may add a small share."""
 
     @property
     def record(self) -> str:
@@ -118,7 +123,7 @@ class Request:
                 self.dropped.append(name)
         for image in self.like.images:
             self.dropped += [
-                {"wcs": "WCS", "dpi": "print resolution"}.get(key, key.replace("_", " "))
+                _IN_WORDS.get(key, key.replace("_", " "))
                 for key in image.calibration
                 if key not in kept
             ]

@@ -10,12 +10,14 @@ import puremagic
 from surenet.errors import InputError
 from surenet.io.failures import quiet, reading
 from surenet.io.formats import (
+    DICOM,
     Format,
     PathLike,
     format_of,
     is_image,
     lookup,
     split_suffix,
+    visible_files,
     why_unread,
 )
 from surenet.io.image import ImageFile
@@ -29,7 +31,7 @@ def read(path: PathLike) -> ImageFile:
         if not path.exists():
             raise InputError("no such file; check the path")
         if path.is_dir() and not is_image(path):
-            raise InputError("this is a folder; give an image in it, or a folder named *.zarr")
+            return _read_folder(path)
     format = format_of(path)
     try:
         return _read_as(path, format)
@@ -39,6 +41,18 @@ def read(path: PathLike) -> ImageFile:
         if file := _read_misnamed(path, format):
             return file
         raise
+
+
+def _read_folder(folder: Path) -> ImageFile:
+    from surenet.io.sequence import read_series, volumes_among  # It reads each slice with `read`.
+
+    volumes, _ = volumes_among([path for path in visible_files(folder) if lookup(path) is DICOM])
+    if len(volumes) != 1:
+        raise InputError(
+            "this is a folder; give an image in it, a folder with one DICOM series, "
+            "or one named *.zarr"
+        )
+    return read_series(volumes[0]) if len(volumes[0]) > 1 else read(volumes[0][0])
 
 
 def _read_misnamed(path: Path, named: Format) -> ImageFile | None:
@@ -52,6 +66,9 @@ def _read_misnamed(path: Path, named: Format) -> ImageFile | None:
     # Most raw files and LSM are TIFF inside, and a TIFF reader would give their previews.
     if {format.name for format in found} & {named.name, named.name in ("raw", "LSM") and "TIFF"}:
         return None
+    # HEIC, AVIF and Canon's raw files are MP4 inside.
+    if named.name in ("raw", "HEIC", "AVIF"):
+        found = [format for format in found if format.name != "video"]
     if found:
         file = _read_as(path, found[0])
         file.warnings.insert(0, f"it is read as {found[0].name}, though its suffix says otherwise")

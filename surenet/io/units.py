@@ -22,6 +22,7 @@ _TIMES = {
 }
 
 ANGSTROMS = {symbol: size for symbol, _, size in _LENGTHS}
+SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 NAMES = {symbol: name for symbol, name, _ in _LENGTHS} | _TIMES
 _SYMBOLS = {name: symbol for symbol, name in NAMES.items()} | {
     **dict.fromkeys(("um", "micron", "microns", "\\u00B5m", "\N{GREEK SMALL LETTER MU}m"), "µm"),

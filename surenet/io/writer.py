@@ -36,13 +36,14 @@ def create(
     history: str = "",
     provenance: dict[str, Any] | None = None,
     batch: Batch | None = None,
+    error: float = 0.0,
 ) -> Iterator[list[Sink]]:
     """Yield a sink for each image of ``like``, and write the file when all have been filled.
 
     The suffix chooses the format, and ``dtype=None`` keeps each image's type, or widens it if
     the format lacks it. What the format cannot hold is refused on entry. After any exception the
     path is as it was before. With a ``batch``, the file appears when that ends, and the batch
-    decides on overwriting.
+    decides on overwriting. ``error`` is that of ``Request``.
     """
     path = Path(path)
     format = format_of(path)
@@ -59,6 +60,7 @@ def create(
         [] if same else list(like.native_names),
         provenance=json.dumps(provenance) if provenance else "",
         first_frame=like.native if like.frames and like.native.format == format.name else None,
+        error=error,
     )
     if like.xmp and not xmp:
         request.dropped.append("XMP (damaged)")
@@ -121,7 +123,9 @@ def check_output(
     """Refuse a path that is taken, or whose format cannot hold ``like``. Give each image's type."""
     format = format_of(path)
     dtypes = [
-        default_type(format, image.data.dtype) if dtype is None else np.dtype(np.dtype(dtype).name)
+        default_type(format, like, image.data.dtype)
+        if dtype is None
+        else np.dtype(np.dtype(dtype).name)
         for image in like.images
     ]
     with naming(path):

@@ -17,12 +17,14 @@ contributions:
       accepts_directories: true
       # The suffixes of surenet.io.formats.FORMATS; a test compares the two.
       filename_patterns: [
-        "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.ome.tif",
+        "*.png", "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.ims",
+        "*.tif", "*.tiff", "*.btf", "*.tf8", "*.ome.tif",
         "*.ome.tiff", "*.ome.btf", "*.npy", "*.fits", "*.fits.fz", "*.fits.gz", "*.fit",
         "*.fit.fz", "*.fit.gz", "*.fts", "*.fts.fz", "*.fts.gz", "*.mrc", "*.mrcs", "*.map",
         "*.rec", "*.st", "*.ali", "*.zarr", "*.ome.zarr", "*.dng", "*.cr2", "*.cr3", "*.crw",
         "*.nef", "*.nrw", "*.arw", "*.sr2", "*.srf", "*.raf", "*.orf", "*.rw2", "*.rwl", "*.pef",
         "*.srw", "*.3fr", "*.fff", "*.iiq", "*.erf", "*.kdc", "*.dcr", "*.mef", "*.mos", "*.mrw",
         "*.companion.ome", "*.czi", "*.nd2", "*.lif", "*.lsm", "*.h5", "*.hdf5", "*.hdf",
-        "*.heic", "*.heif", "*.hif", "*.avif", "*.webp", "*.jxl"
+        "*.heic", "*.heif", "*.hif", "*.avif", "*.webp", "*.jxl",
+        "*.nii", "*.nii.gz", "*.dcm", "*.dicom", "*.ima", "*.mp4", "*.m4v", "*.mov", "*.mkv", "*.avi"
       ]

@@ -120,7 +120,7 @@ def test_a_batch_goes_on_past_a_bad_file_and_resumes(run, noisy, tmp_path):
     (folder / "cut.png").write_bytes((tmp_path / "in.png").read_bytes()[:500])
     status, _, err = run("denoise", "raw", "-o", "done")
     assert status == 1
-    assert len(err.splitlines()) == 1
+    assert err.splitlines()[1:] == ["surenet: 2 done, 0 skipped, 1 failed"]
     assert "cut.png" in err
     assert sorted(p.name for p in (tmp_path / "done").iterdir()) == [
         "IMG 01.TIF",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import imagecodecs
 import mrcfile
+import nibabel
 import numpy as np
 import PIL.Image
 import pytest
@@ -35,6 +36,8 @@ OWN_READERS = {
     ".fits.gz": fits.getdata,
     ".fits.fz": fits.getdata,
     ".mrc": mrcfile.read,
+    ".nii": lambda path: np.asarray(nibabel.load(path).dataobj).T,
+    ".nii.gz": lambda path: np.asarray(nibabel.load(path).dataobj).T,
     ".zarr": lambda path: zarr.open_array(path, mode="r")[...],
     ".ome.zarr": lambda path: zarr.open_array(path / "0", mode="r")[...],
 }
@@ -50,8 +53,9 @@ def contents(folder):
 
 
 def test_every_format_is_under_contract():
-    # Only a camera's file can become a DNG, so that is tested with the cameras.
-    assert {format.suffixes[0] for format in FORMATS if format.dtypes} <= {*OWN_READERS, ".dng"}
+    # These hold no plain picture from elsewhere, so they have tests of their own.
+    apart = {".dng", ".dcm", ".mp4"}
+    assert {format.suffixes[0] for format in FORMATS if format.dtypes} <= {*OWN_READERS, *apart}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,9 @@ def test_blocks_in_any_order_are_rounded_and_limited(tmp_path, request, suffix, 
     assert {each.name for each in tmp_path.iterdir()} == {f"in{suffix}", f"out{suffix}"}
 
 
-@pytest.mark.parametrize("suffix", sorted(set(OWN_READERS) - {".png", ".jpg", ".fits.gz"}))
+@pytest.mark.parametrize(
+    "suffix", sorted(set(OWN_READERS) - {".png", ".jpg", ".fits.gz", ".nii.gz"})
+)
 @pytest.mark.filterwarnings("ignore:.*axis names")
 def test_large_data_are_lazy_and_picklable(tmp_path, noise, streaming, suffix):
     data = noise((5, 23, 50))

@@ -6,8 +6,8 @@ import os
 import torch
 from torch import Tensor, nn
 
-from surenet.denoisers.best import Best
 from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.mixture import Mixture
 from surenet.errors import InputError
 from surenet.shrinkers.base import Subbands
 from surenet.shrinkers.net import Net
@@ -21,7 +21,7 @@ class Portable(nn.Module):
     """``model(image, sigma)`` for white noise, with no branch on any size or value.
 
     ``image`` is (batch, channel, row, column) and ``sigma`` (batch, 1, 1, 1). What depends on the
-    pixels' values is left out: gaps, lone outliers, grey saved as RGB, and faint or crisp scenes.
+    pixels' values is left out: gaps, lone outliers, and grey saved as RGB.
     """
 
     opponent: Tensor
@@ -30,14 +30,14 @@ class Portable(nn.Module):
         super().__init__()
         if not isinstance(model.shrinker, Net):
             raise InputError(f"only method 'net' is exported, not {model.shrinker.method!r}")
-        if isinstance(model, Best):
+        if isinstance(model, Mixture):
             raise InputError("model 'best' is not exported, only its networks 'gray' and 'color'")
         self.net, self.passes = copy.deepcopy(model.shrinker).cpu().float(), model.passes
         self.register_buffer("opponent", to_opponent(torch.eye(3)[None])[0])
         self.eval()
 
     def forward(self, image: Tensor, sigma: Tensor) -> Tensor:
-        # The offset goes first, as in ``frame.centred``, to keep float32 precise enough.
+        # The offset goes first, as in ``frame.prepare``, to keep float32 precise enough.
         x = (image - image.mean((2, 3), keepdim=True)) / sigma.where(sigma > 0, 1)
         rotation = self._rotation(image.shape[1])
         x = torch.einsum("oc,nchw->nohw", rotation, x)

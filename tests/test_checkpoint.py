@@ -99,10 +99,14 @@ def test_a_bad_file_gets_a_clear_error(tmp_path, content, cause):
         surenet.load(tmp_path / "bad.safetensors")
 
 
-def test_a_format_1_fit_to_a_faint_scene_still_serves_it():
+def test_a_format_1_fit_to_a_faint_scene_still_serves_it(tmp_path):
     """Its recipe has ``octaves`` above 0: the shrinker was fitted to be run on binned pixels."""
-    saved = np.load(STORED / "format-1-octaves.npz")
-    result = surenet.denoise(
-        saved["noisy"], sigma=20, model=STORED / "format-1-octaves.safetensors"
-    )
-    np.testing.assert_allclose(result, saved["result"], atol=2e-3)
+    saved, again = np.load(STORED / "format-1-octaves.npz"), tmp_path / "again.safetensors"
+    model = surenet.load(STORED / "format-1-octaves.safetensors")
+    surenet.save(model, again)
+    result = surenet.denoise(saved["noisy"], sigma=20, model=again)
+    direct = model(torch.from_numpy(saved["noisy"])[None, None], 20.0).detach()[0, 0]
+    np.testing.assert_allclose(result, direct, atol=1e-3)
+    now, then = (np.mean((x - saved["clean"]) ** 2) for x in (result, saved["result"]))
+    assert now < 1.2 * then
+    assert result[30, 60] > saved["result"][30, 60] - 10  # A star that is 150 high.

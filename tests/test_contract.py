@@ -81,15 +81,19 @@ def test_function_module_file_and_dask_agree(method, name, scene, tmp_path, monk
     tifffile.imwrite(tmp_path / "in.tif", noisy, photometric="rgb", planarconfig="separate")
     surenet.denoise_file(tmp_path / "in.tif", tmp_path / "out.tif", **options)
     lazy = surenet.denoise(dask.array.from_array(noisy, 20), axes="SYX", **options)
-    module = model(torch.from_numpy(noisy)[None], noise)[0].detach()
-    for result in module, tifffile.imread(tmp_path / "out.tif"), lazy.compute():
+    for result in tifffile.imread(tmp_path / "out.tif"), lazy.compute():
         np.testing.assert_allclose(result, expected, atol=0.01)
+    # A module is the model alone. Only a network is otherwise mixed with safeguards.
+    if pretrained:
+        expected = surenet.denoise(noisy, noise=noise, model=[model], axes="SYX")
+    module = model(torch.from_numpy(noisy)[None], noise)[0].detach()
+    np.testing.assert_allclose(module, expected, atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "poisson-gaussian", "correlated"])
 def test_a_grey_model_as_a_module_takes_colour_as_denoise_does(name, scene):
     noisy = exposed(scene, name)[1]
-    expected = surenet.denoise(noisy, noise=NOISES[name], model="fast", axes="SYX")
+    expected = surenet.denoise(noisy, noise=NOISES[name], model=["fast"], axes="SYX")
     result = surenet.load("fast")(torch.from_numpy(noisy)[None], NOISES[name])
     np.testing.assert_allclose(result[0].detach(), expected, atol=0.01)
 

@@ -52,7 +52,6 @@ class Speckle(surenet.noise.Noise):
 def test_a_users_own_noise_gives_what_it_gave():
     image = torch.from_numpy(np.load(STORED / "format-1-results.npz")["input"])[:1, :, :32, :32]
     model = surenet.load(STORED / "format-1-net.safetensors")
-    model._octaves = 0.0
     result = model(image.abs() + 20, Speckle(0.6)).detach()
     np.testing.assert_allclose(
         result, np.load(STORED / "release-1-methods.npz")["speckle"], atol=2e-3

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from surenet.pipeline.assessment import report_of
 from surenet.pipeline.cluster import is_dask, lazy_result, worker_device
 from surenet.pipeline.error_map import error_run
 from surenet.pipeline.groups import find_groups, joined_noise
-from surenet.pipeline.options import Options
+from surenet.pipeline.options import Model, Options
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.run import Progress, Run
 from surenet.pipeline.summary import batch_report
@@ -38,7 +38,7 @@ def denoise(
     transform: str | None = None,
     wavelet: str | None = None,
     levels: int | None = None,
-    model: Denoiser | str | os.PathLike[str] | None = None,
+    model: Model | Sequence[Model | Callable[..., Any]] | None = None,
     axes: str | None = None,
     channel_axis: int | None = None,
     mask: Any = None,
@@ -66,7 +66,9 @@ def denoise(
         method: ``auto``, ``net``, ``mlp``, ``bump``, ``sparse-em``, ``prior-free`` or ``soft``.
         transform, wavelet, levels: ``"swt"`` or ``"dwt"``, an orthogonal PyWavelets name, and the
             depth, for the methods that are fitted to the image. With them, ``auto`` is ``bump``.
-        model: A shipped name, a checkpoint's path, or a model, to apply in place of a fit.
+        model: A shipped name, a checkpoint's path, or a model, to apply in place of a fit. A
+            network is mixed with safeguards. A list mixes exactly its members, by SURE, band by
+            band; these may also be functions of ``(batch, sigma)``. A list of one runs it alone.
         axes: One of tifffile's letters for each axis: ``S`` is colour, ``C`` unrelated channels.
             ``N`` is a batch, each item of which is denoised as if it were alone. In a batch, three
             channels on ``C`` are colour.

@@ -1,6 +1,7 @@
 """Checkpoints: one safetensors file, with one JSON recipe in its header. Nothing is pickled."""
 
 import json
+import math
 import os
 import zlib
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from surenet.denoisers.best import Best
 from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.multiscale import Multiscale
 from surenet.denoisers.network import Network, NetworkDenoiser
 from surenet.errors import InputError
 from surenet.shrinkers import Shrinker
@@ -63,7 +65,7 @@ def load(
     A checkpoint holds no code. For one of your own ``shrinker`` or ``network``, pass an instance.
     """
     if name == "best":
-        return Best(load("gray"), load("color"))
+        return Best(load("gray"), load("color")).eval()
     tensors, recipe = read_tensors(locate(name))
     if "method" not in recipe:
         raise InputError(f"{name}: this is training state, not a model; load model.safetensors")
@@ -92,11 +94,11 @@ def load(
         if own is not None:
             raise InputError(f"{name}: its weights do not fit the {kind} that was given") from None
         raise InputError(f"{name}: damaged checkpoint: its weights do not fit its recipe") from None
-    model._octaves = recipe.get("octaves", model._octaves)
     model.provenance = recipe["provenance"]
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{name}: damaged checkpoint: some weights are not finite")
-    return model.eval()
+    octaves = math.ceil(recipe.get("octaves") or 0)
+    return (Multiscale(model, octaves) if octaves else model).eval()
 
 
 def _built(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Shrinker:
@@ -145,7 +147,7 @@ def recipe_of(model: Denoiser) -> dict[str, Any]:
         "channels": shrinker.channels,
         "options": shrinker.options,
         "passes": model.passes,
-        "octaves": model._octaves,
+        "octaves": model.octaves if isinstance(model, Multiscale) else 0,
         "provenance": model.provenance,
     }
 

@@ -1,15 +1,13 @@
 """A transform and a shrinker as one module."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
 from surenet.defects.banding import stripe_shares, without_bands
-from surenet.denoisers import crisp, faint
 from surenet.denoisers.frame import Frame, centred, is_rgb, prepare
 from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
@@ -26,12 +24,14 @@ class Denoiser(nn.Module):
 
     Three channels are RGB, and are denoised in opponent colour. A shrinker of a single channel
     takes any number of channels one at a time. Outside training, the result is the mean of
-    ``passes`` shifted and flipped passes, which hides the block grid of a decimated transform,
-    a scene that is fainter than its noise is also denoised at coarser scales, and a network is
-    held back on one that is far stronger.
+    ``passes`` shifted and flipped passes, which hides the block grid of a decimated transform.
+
+    This is the model alone. ``denoise`` puts a network into a ``Mixture`` with safeguards.
     """
 
     takes_noise = True
+    takes_outliers = False
+    """Whether it gets lone outliers as they are. Otherwise they are hidden from it, and kept."""
 
     def __init__(self, shrinker: Shrinker, passes: int = 1) -> None:
         super().__init__()
@@ -40,11 +40,6 @@ class Denoiser(nn.Module):
         self.shrinker = shrinker
         self.passes = passes
         self.provenance: dict[str, object] = {}
-        # How many times a faint scene is binned. A fit sets this for the image that it was fitted
-        # to. A network serves any image, and None lets each decide.
-        self._octaves: float | None = None if shrinker._pretrained else 0.0
-        # How much of the noise that it finds is removed; see ``crisp``. None is all.
-        self._shares: Tensor | None = None
 
     @property
     def transform(self) -> Transform:
@@ -60,29 +55,13 @@ class Denoiser(nn.Module):
         return self.transform.reach + self.shrinker.reach
 
     @property
-    def _period(self) -> int:
+    def period(self) -> int:
         """The smallest shift of a frame that only shifts the result of ``noise_in``."""
         return self.transform.period
 
-    def _suited_to(self, frame: Frame) -> "Denoiser":
-        """The model to apply to the image that ``frame`` is a sample of."""
-        if (shares := self._shares_for(frame)) is None:
-            return self
-        suited = copy.copy(self)  # It has the same weights, not copies of them.
-        suited._shares = shares
-        return suited
-
-    def _shares_for(self, frame: Frame) -> Tensor | None:
-        # A fit has minimised SURE already, and a network that learnt from second exposures knows
-        # the noise better than the noise model does.
-        if self.training or not self.shrinker._pretrained or self.provenance.get("pairs"):
-            return None
-        device = next(self.parameters(), frame.pixels).device
-        return crisp.shares_for(partial(noise_in_views, self, views=PASSES[:1]), frame, device)
-
     @plain_tensors()
     def forward(self, batch: Tensor, noise: Noise | float | Tensor) -> Tensor:
-        """Denoise (batch, channel, *space) in its own units, each item as ``denoise`` would.
+        """Denoise (batch, channel, *space) in its own units, each item as if it were alone.
 
         ``noise`` is a model, or the sigma of white Gaussian noise: a number, one for each channel,
         or a tensor that broadcasts against the batch.
@@ -98,18 +77,11 @@ class Denoiser(nn.Module):
 
     def _denoised(self, batch: Tensor, noise: Noise) -> Tensor:
         frame, restore = prepare(batch, noise)
-        parts = [
-            replace(frame.crop((slice(i, i + 1),)), rgb=is_rgb(item[None], noise))
-            for i, item in enumerate(batch)
-        ]
-        models = [self._suited_to(part) for part in parts]
-        if len({(model, part.rgb) for model, part in zip(models, parts, strict=True)}) == 1:
-            models, parts = models[:1], [replace(frame, rgb=parts[0].rgb)]
-        removed = [
-            faint.across_scales(model.noise_in, part, 0.0 if self.training else self._octaves)
-            for model, part in zip(models, parts, strict=True)
-        ]
-        return restore(torch.cat(removed))
+        rgb = [is_rgb(item[None], noise) for item in batch]
+        if len(set(rgb)) == 1:
+            return restore(self.noise_in(replace(frame, rgb=rgb[0])))
+        items = [replace(frame.crop((slice(i, i + 1),)), rgb=own) for i, own in enumerate(rgb)]
+        return restore(torch.cat([self.noise_in(item) for item in items]))
 
     def noise_in(self, frame: Frame) -> Tensor:
         """The noise that the model finds in a frame. Every use of a model comes down to this."""
@@ -123,8 +95,7 @@ class Denoiser(nn.Module):
             return None
         frame = prepare(batch, noise)[0]
         rgb, *others = {is_rgb(item[None], noise) for item in batch}
-        plain = torch.equal(frame.pixels, centred(noise.stabilise(batch)))
-        if others or self._octaves != 0 or not plain:
+        if others or not torch.equal(frame.pixels, centred(noise.standardise(batch).pixels)):
             return None  # More than the shrinker acts on these pixels.
         wanted = torch.is_grad_enabled()
         with torch.enable_grad():
@@ -156,10 +127,7 @@ def noise_in_views(model: Denoiser, frame: Frame, views: Sequence[View]) -> Tens
     for view in views[1:]:
         total = total + _one_pass(model, own, view)
     mean = total / len(views) if len(views) > 1 else total
-    removed = mean.to(frame.pixels.dtype).reshape(frame.pixels.shape)
-    if model._shares is None or model.training:
-        return removed
-    return crisp.held_back(removed, frame, model._shares)
+    return mean.to(frame.pixels.dtype).reshape(frame.pixels.shape)
 
 
 def _one_pass(model: Denoiser, frame: Frame, view: View) -> Tensor:
@@ -201,7 +169,7 @@ def components(model: Denoiser, frame: Frame, x: Tensor) -> Tensor:
 
 def subbands_of(model: Denoiser, frame: Frame) -> Subbands:
     """What the model's shrinker sees of a frame: each coefficient in units of its own noise."""
-    dtype = next(iter(model.shrinker.state_dict().values()), frame.pixels).dtype
+    dtype = next(chain(model.shrinker.parameters(), model.shrinker.buffers()), frame.pixels).dtype
     pixels = frame.pixels.to(dtype)
     lows, details = model.transform.analyse(components(model, frame, pixels))
     units, profile = frame.deviation.subbands(model.transform, pixels, model.color or frame.rgb)

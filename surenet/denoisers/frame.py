@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from surenet.defects import invalid, spikes
 from surenet.estimation.settling import settled
@@ -27,12 +29,15 @@ class Frame:
         valid: False where a pixel holds no measurement and was bridged; None if there is none.
         rgb: Whether the channels are the colours of one picture, to be denoised together: RGB,
             or the four of a Bayer cell.
+        origin: What was taken off the pixels, and what they were divided by before that, each
+            (plane, channel, 1, 1). Only a model that wants the image's own units reads it.
     """
 
     pixels: Tensor
     deviation: Deviation = Deviation()  # noqa: RUF009
     valid: Tensor | None = None
     rgb: bool = False
+    origin: tuple[Tensor, ...] | None = None
 
     @property
     def weights(self) -> Tensor:
@@ -44,24 +49,38 @@ class Frame:
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Frame":
         """This frame cropped, padded, flipped or reshaped by ``move``."""
         valid = None if self.valid is None else move(self.valid)
-        return Frame(move(self.pixels), self.deviation.moved(move), valid, self.rgb)
+        return Frame(move(self.pixels), self.deviation.moved(move), valid, self.rgb, self.origin)
 
     def crop(self, index: tuple[slice, ...]) -> "Frame":
-        return self.moved(lambda x: x[index])
+        origin = self.origin and tuple(x[index[:2]] for x in self.origin)
+        return replace(self.moved(lambda x: x[index]), origin=origin)
 
-    def windows(self, count: int, side: int) -> list["Frame"]:
-        """Squares of one size, spread evenly over the planes, the rows and the columns."""
-        planes, _, *shape = self.pixels.shape
+    def windows(self, pixels: int, side: int) -> list["Frame"]:
+        """Squares of one size with about ``pixels`` in all, from the busiest to a quiet one.
+
+        Their ranks in busyness are evenly spaced, so a few stand for the whole frame, and one of
+        them holds its brightest star. Squares that are mostly gaps are passed over, and a frame
+        that has no more than ``pixels`` gives its planes whole.
+        """
+        shape = self.pixels.shape[2:]
+        sides = [size if self.pixels[:, 0].numel() <= pixels else min(side, size) for size in shape]
+        # Where the frame's side is no multiple of theirs, they overlap by less than half.
+        strides = [
+            max(1, size - n) // max(1, int(size / n - 0.4)) if size >= 1.4 * n else size
+            for size, n in zip(shape, sides, strict=True)
+        ]
+        steps = (self.pixels - self.pixels.roll((2, 2), (2, 3))).square().sum(1, keepdim=True)
+        steps[..., :2, :], steps[..., :2] = 0, 0
+        busyness, filled = (avg_pool2d(x, sides, strides)[:, 0] for x in (steps, self.weights))
+        ranked = busyness.flatten().argsort(descending=True, stable=True)
+        order = ranked[filled.flatten()[ranked] >= filled.max() / 2].tolist()
+        count = min(max(1, pixels // math.prod(sides)), len(order))
         windows = []
-        for number in range(count):
-            # Steps of the golden ratio never line up with the even steps down the rows.
-            place = (number + 0.5) / count, (0.5 + 0.618 * number) % 1
-            starts = [
-                max(0, min(round(at * size) - side // 2, size - side))
-                for at, size in zip(place, shape, strict=True)
-            ]
-            plane = int(place[0] * planes)
-            cuts = [slice(start, start + side) for start in starts]
+        for rank in range(count):
+            plane, *corner = map(
+                int, np.unravel_index(order[rank * len(order) // count], filled.shape)
+            )
+            cuts = [slice(i * s, i * s + n) for i, s, n in zip(corner, strides, sides, strict=True)]
             windows.append(self.crop((slice(plane, plane + 1), slice(None), *cuts)))
         return windows
 
@@ -72,15 +91,21 @@ class Frame:
         """Other pixels, said to have the same noise."""
         return replace(self, pixels=self.pixels + change)
 
-    def probe(self, generator: torch.Generator | None) -> Tensor:
-        """A draw of the noise in ``pixels``.
+    def probe(self, generator: torch.Generator | None, signs: bool = False) -> Tensor:
+        """A draw of the noise in ``pixels``; see ``Deviation.probe``.
 
         A bridged pixel holds its neighbours' noise. Bridging is linear, so the draw is bridged too.
         """
-        probe = self.deviation.probe(self.pixels, generator)
+        probe = self.deviation.probe(self.pixels, generator, signs)
         if self.valid is None:
             return probe
         return invalid.bridged(probe.masked_fill(~self.valid, math.nan), probe.new_zeros(()))
+
+    def typical_deviation(self) -> float:
+        """The noise's root mean square, in the units that ``origin`` leads back to."""
+        unit = self.pixels.new_ones(()) if self.origin is None else self.origin[1]
+        variance = self.deviation.pixel_variance()
+        return (unit.square() * (1 if variance is None else variance)).mean().sqrt().item()
 
     def noise_size(self) -> Tensor:
         """How far noise commonly moves each pixel. In the dark, that is a photon or two."""
@@ -100,11 +125,16 @@ def concatenated(frames: Sequence[Frame]) -> Frame:
         for parts in zip(*((f.pixels, f.deviation.variance, f.valid) for f in frames), strict=True)
     )
     assert pixels is not None
-    return Frame(pixels, replace(first.deviation, variance=variance), valid, first.rgb)
+    origin = first.origin and tuple(map(torch.cat, zip(*(f.origin for f in frames), strict=True)))  # type: ignore[arg-type]
+    return Frame(pixels, replace(first.deviation, variance=variance), valid, first.rgb, origin)
+
+
+Remover = Callable[[Frame], Tensor]
+"""Gives the noise that it finds in a frame's pixels."""
 
 
 def prepare(
-    noisy: Tensor, noise: Noise, rgb: bool = False, level: Tensor | None = None
+    noisy: Tensor, noise: Noise, rgb: bool = False, level: Tensor | None = None, hide: bool = True
 ) -> tuple[Frame, Function]:
     """The frame of (plane, channel, *space), and a function from its noise to the clean image.
 
@@ -114,6 +144,7 @@ def prepare(
     Args:
         rgb: As in ``Frame``.
         level: What stands in far from any valid pixel; by default ``typical_level(noisy)``.
+        hide: Whether lone outliers are hidden.
     """
     noisy, noise = settled(noisy, noise)
     whole, gaps = noisy, invalid.gaps(noisy)
@@ -127,7 +158,7 @@ def prepare(
     standard = noise.standardise(whole)
     frame = Frame(standard.pixels, standard.deviation, None if gaps is None else ~missing, rgb)
     calm = standard.pixels
-    if calm.ndim == 4:
+    if hide and calm.ndim == 4:
         calm = spikes.without_lone_pixels(calm, frame.noise_size())
 
     def restore(removed: Tensor) -> Tensor:
@@ -137,7 +168,12 @@ def prepare(
             estimate = estimate.where(standard.pixels.isfinite(), noisy)
         return estimate if gaps is None else noisy.where(missing, estimate)
 
-    return replace(frame, pixels=centred(calm)), restore
+    centre = centre_of(calm)
+    origin = (
+        centre,
+        torch.as_tensor(standard.unit, dtype=calm.dtype).to(calm.device).expand_as(centre),
+    )
+    return replace(frame, pixels=calm - centre, origin=origin), restore
 
 
 def typical_level(noisy: Tensor) -> Tensor:
@@ -150,13 +186,18 @@ def typical_level(noisy: Tensor) -> Tensor:
 
 
 def centred(pixels: Tensor) -> Tensor:
-    """(plane, channel, *space) less a typical value of each plane, which no wild pixel can move.
+    """(plane, channel, *space) less each plane's ``centre_of``."""
+    return pixels - centre_of(pixels)
+
+
+def centre_of(pixels: Tensor) -> Tensor:
+    """A typical value of each plane and channel, which no wild pixel can move.
 
     Shrinkers ignore an offset. Taking it off first keeps float32 precise enough.
     """
     some = pixels.detach().flatten(2)
     some = some[..., :: some.shape[2] // 64 | 1]
-    return pixels - some.sort(2).values[..., some.shape[2] // 2][(..., *[None] * (pixels.ndim - 2))]
+    return some.sort(2).values[..., some.shape[2] // 2][(..., *[None] * (pixels.ndim - 2))]
 
 
 def is_rgb(noisy: Tensor, noise: Noise | None) -> bool:

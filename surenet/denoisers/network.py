@@ -10,11 +10,11 @@ from surenet.denoisers.frame import Frame
 from surenet.errors import InputError, SurenetWarning
 from surenet.shrinkers.base import Shrinker
 from surenet.transforms import Decimated, from_opponent, to_opponent
-from surenet.transforms.borders import local_mean, mirror
+from surenet.transforms.borders import mirror, wide_mean
 from surenet.utils.devices import computing_in
 
 _SIGMA = 0.1  # The noise that a network sees. Most are designed for 25 in 255, or thereabouts.
-_MEAN_STEPS = (1, 3, 9)  # A mean over 27x27 pixels.
+_MEAN_REACH = 13  # Of ``wide_mean``.
 _LEVELS = range(3, 8)  # The periods that are tried are two to these powers.
 _STRIP = 2 ** _LEVELS[-1]
 _LENGTHS = (4 * _STRIP, 16 * _STRIP)
@@ -52,7 +52,7 @@ class NetworkDenoiser(Denoiser):
 
     @property
     def reach(self) -> int:
-        return self.shrinker.reach + 2 * sum(_MEAN_STEPS)
+        return self.shrinker.reach + 2 * _MEAN_REACH
 
     def noise_in(self, frame: Frame) -> Tensor:
         pixels, variance = frame.pixels, frame.deviation.pixel_variance()
@@ -61,8 +61,8 @@ class NetworkDenoiser(Denoiser):
         if rotated:
             pixels = to_opponent(pixels)
             variance = None if variance is None else variance.mean(1, keepdim=True)
-        unit = 1 / _SIGMA if variance is None else _wide_mean(variance).sqrt() / _SIGMA
-        x = (pixels - _wide_mean(pixels)) / unit
+        unit = 1 / _SIGMA if variance is None else wide_mean(variance).sqrt() / _SIGMA
+        x = (pixels - wide_mean(pixels)) / unit
         x = x if self.color else x.flatten(0, 1)[:, None]
         for axis in -2, -1:
             x = mirror(x, axis, 0, -x.shape[axis] % self.transform.period)
@@ -71,14 +71,8 @@ class NetworkDenoiser(Denoiser):
             clean = self.shrinker.network(x.clone())  # A first layer may work in place.
         removed = (x - clean)[..., : pixels.shape[2], : pixels.shape[3]].to(pixels.dtype)
         removed = removed.reshape(pixels.shape) * unit
-        removed = removed - _wide_mean(removed)  # Whatever the network does, the sum is kept.
+        removed = removed - wide_mean(removed)  # Whatever the network does, the sum is kept.
         return from_opponent(removed) if rotated else removed
-
-
-def _wide_mean(x: Tensor) -> Tensor:
-    for step in _MEAN_STEPS:
-        x = local_mean(x, 2, 1, step)
-    return x
 
 
 @torch.no_grad()

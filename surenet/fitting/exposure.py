@@ -23,8 +23,6 @@ class Exposure:
         rgb: As in ``Frame``.
         second: Another exposure of the same scene, with noise of its own.
         counted: False where a pixel may be read, but must count in no loss.
-        octaves: How many times denoising bins so faint a scene. Of a crop, how many times that
-            crop is to be binned.
     """
 
     pixels: Tensor
@@ -32,7 +30,6 @@ class Exposure:
     rgb: bool = False
     second: Tensor | None = None
     counted: Tensor | None = None
-    octaves: int = 0
 
     @classmethod
     def of(

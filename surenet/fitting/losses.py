@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
-from surenet.denoisers import faint
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
@@ -28,7 +26,7 @@ def drawn_from(exposure: Exposure, frame: Frame, split: bool = False) -> Frame |
     """
     if exposure.second is None and is_white(frame) and not split:
         return frame
-    return replace(exposure, octaves=math.ceil(faint.octaves_for(frame)))
+    return exposure
 
 
 def with_target(
@@ -49,8 +47,6 @@ def with_target(
     limit = _FURTHEST * frame.noise_size()
     change = (both.diff(dim=0) / unit).nan_to_num().clamp(-limit, limit).float()
     frame = replace(frame, valid=crop.valid & (frame.weights > 0)).to(change.device)
-    for _ in range(crop.octaves):
-        frame, change = faint.binned(frame), 2 * avg_pool2d(change, 2)
     # The halves differ by the noise of both, and so by a root of two times the target's.
     probe = change / math.sqrt(2) if crop.second is None else torch.zeros_like(change)
     total, target = 1.0, frame.pixels + change

@@ -1,13 +1,13 @@
 """Fitting a method by name."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import torch
 
-from surenet.denoisers import faint
+from surenet.denoisers.candidates import binned
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
+from surenet.denoisers.multiscale import Multiscale, most_octaves, octaves_for
 from surenet.errors import InputError
 from surenet.fitting.bumps import fit_bumps
 from surenet.fitting.mlp import fit_mlp
@@ -30,11 +30,11 @@ def fit_method(
     wavelet: str | None,
     levels: int | None,
     seed: int,
-    plane_pixels: int = 0,
+    shape: tuple[int, ...] | None = None,
 ) -> Denoiser:
     """One model for all ``frames``: of colour if they all are, and 1-D if they are all lines.
 
-    ``plane_pixels`` is the size of the whole plane, where the frames are a sample of it.
+    ``shape`` is that of the whole plane, where the frames are a sample of it.
     """
     ndim = 1 if all(1 in frame.pixels.shape[2:] for frame in frames) else 2
     channels = 3 if all(frame.pixels.shape[1] == 3 for frame in frames) else 1
@@ -43,20 +43,18 @@ def fit_method(
         raise InputError(
             f"method {method!r} is trained, not fitted; use surenet.train or surenet.load"
         )
-    model = Denoiser(shrinker)
+    model, octaves = Denoiser(shrinker), 0
     if ndim == 1:
         frames = [frame.moved(lambda x: x.flatten(2)) for frame in frames]
     else:
-        # Half an octave keeps part of the finer scale's detail, for which this fit is not made.
-        octaves = math.ceil(min(faint.octaves_for(frame, plane_pixels) for frame in frames))
-        model._octaves, frames = float(octaves), [_binned(frame, octaves) for frame in frames]
+        octaves = min(octaves_for(f, most_octaves(shape or f.pixels.shape[2:])) for f in frames)
+        frames = [_as_applied(frame, model, octaves) for frame in frames]
     FITS[shrinker._fit](model, frames, seeded(seed))
-    return model.eval()
+    return (Multiscale(model, octaves) if octaves else model).eval()
 
 
-def _binned(frame: Frame, octaves: int) -> Frame:
-    """A faint frame's result comes mostly from its coarsest copy, so the fit should see that."""
-    for _ in range(octaves):
-        if min(frame.pixels.shape[2:]) >= 128:  # A smaller copy has too few pixels to fit to.
-            frame = faint.binned(frame)
-    return frame
+def _as_applied(frame: Frame, model: Denoiser, octaves: int) -> Frame:
+    """A faint frame's result comes from its binned copy, so the fit should see that."""
+    # A copy of under 64 pixels a side has too few to fit to.
+    octaves = min(octaves, min(frame.pixels.shape[2:]).bit_length() - 7)
+    return binned(frame, model, octaves) if octaves > 0 else frame

@@ -17,7 +17,6 @@ from surenet.noise.deviation import Deviation
 
 _TRIES = 200
 _BINNINGS = (2, 2, 3, 4, 6)
-_MOST_OCTAVES = 2  # A crop's cost grows fourfold with each.
 
 Image = TypeVar("Image", bound=Frame | Exposure)
 
@@ -54,7 +53,6 @@ class Sampler(Generic[Image]):
         candidates: Each crop is the busiest of this many, since a flat one teaches little.
         binned: The share of crops that are binned, which raises their contrast over white noise.
         most_missing: A crop with a larger share of invalid pixels is drawn again.
-        coarser: Whether some crops of a faint exposure are wider, to be binned to ``side``.
     """
 
     frames: Sequence[Image]
@@ -63,7 +61,6 @@ class Sampler(Generic[Image]):
     candidates: int = 1
     binned: float = 0.0
     most_missing: float = 1.0
-    coarser: bool = True
 
     def __post_init__(self) -> None:
         shapes = [frame.pixels.shape for frame in self.frames]
@@ -93,13 +90,7 @@ class Sampler(Generic[Image]):
             ]
             planes, channels, *space = frame.pixels.shape
             room = max(1, min(space) // self.side)
-            if isinstance(frame, Exposure):
-                # Denoising applies the model to a faint scene at several scales, so it learns all.
-                most = min(frame.octaves, _MOST_OCTAVES, room.bit_length() - 1) * self.coarser
-                octaves = int(torch.randint(most + 1, (), generator=generator))
-                frame, factor = replace(frame, octaves=octaves), 2**octaves
-            else:
-                factor = min(binning, room) if is_white(frame) else 1
+            factor = min(binning, room) if isinstance(frame, Frame) and is_white(frame) else 1
             side = factor * self.side if len(space) > 1 else self.side**2
             lengths = [1, channels, *(min(side, size) for size in space)]
             spare = torch.tensor([planes, channels, *space]) - torch.tensor(lengths) + 1

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from surenet.denoisers import faint
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
@@ -118,7 +117,7 @@ def _score(model: Denoiser, trials: list[_Trial]) -> _Score:
     device = next(model.parameters()).device
     errors, slopes = [], [torch.zeros(0)]
     for frame, restore, target, weights, doubted in trials:
-        estimate = restore(faint.across_scales(model.noise_in, frame.to(device), model._octaves))
+        estimate = restore(model.noise_in(frame.to(device)))
         # Gaps and wild pixels come back as they were, and so are the same for every model.
         counted = (weights > 0) & target.isfinite() & estimate.isfinite()
         squares = ((estimate - target).square() * weights).where(counted, 0).mean(1)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from surenet.noise.values import white_like
 from surenet.transforms import Transform
-from surenet.transforms.borders import local_mean
+from surenet.transforms.borders import wide_mean
 
 if TYPE_CHECKING:
     from surenet.noise.base import Noise
@@ -24,9 +24,7 @@ _LEAST_VARIANCE = 1e-10
 
 def pilot(noisy: Tensor) -> Tensor:
     """A rough estimate of the clean level, to look the variance up at: a blur of 2 pixels."""
-    for step in _PILOT_STEPS:
-        noisy = local_mean(noisy, min(2, noisy.ndim - 2), 1, step)
-    return noisy
+    return wide_mean(noisy, _PILOT_STEPS)
 
 
 @dataclass(frozen=True)
@@ -80,11 +78,15 @@ class Deviation:
             ]
         return units, profile
 
-    def probe(self, like: Tensor, generator: torch.Generator | None) -> Tensor:
-        """A Gaussian draw of this noise."""
+    def probe(self, like: Tensor, generator: torch.Generator | None, signs: bool = False) -> Tensor:
+        """A Gaussian draw of this noise.
+
+        With ``signs``, white noise is drawn as plus or minus its deviation. That has the same
+        covariance, and probes a divergence with less scatter, since its squares do not vary.
+        """
         assert not isinstance(self.spectrum, Tensor), "a profile alone cannot be drawn from"
         if self.spectrum is None:
-            field = white_like(like, generator)
+            field = white_like(like, generator).sign() if signs else white_like(like, generator)
         else:
             field = self.spectrum.probe(like, generator)
         return field if self.variance is None else field * self.variance.sqrt()

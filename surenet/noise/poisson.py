@@ -13,7 +13,7 @@ from surenet.noise.base import Function, Noise, Standard, maps_of, with_values
 from surenet.noise.deviation import Deviation, pilot
 from surenet.noise.divergence import response
 from surenet.noise.values import Values, against, is_map, times, white_like
-from surenet.transforms.borders import local_mean
+from surenet.transforms.borders import wide_mean
 
 # ``standardise`` is linear well below this many counts, and a square root well above.
 _KNEE = 8.0
@@ -105,9 +105,9 @@ class PoissonGaussian(Noise):
             # noise, and stays out. The rest goes back in proportion to the counts, which puts a
             # star's share into the star and not into a halo.
             weight = (mean + uneven).clamp(min=1e-3)
-            around = _wide_mean(weight)
+            around = wide_mean(weight)
             lost = (pixels - estimate) * ((pixels + estimate) / 4 - (around + _KNEE).sqrt())
-            mean = mean + weight * _wide_mean(_wide_mean(lost) / around)
+            mean = mean + weight * wide_mean(wide_mean(lost) / around)
             return offset + gain * (mean - shift)
 
         spectrum = self.stabilised() if self.correlated else None
@@ -191,13 +191,6 @@ def _photons(counts: Tensor, read: Tensor, generator: torch.Generator | None) ->
     chance = torch.rand(counts.shape, generator=generator)[..., None]
     chosen = (logs.softmax(-1).cumsum(-1)[..., :-1] <= chance).sum(-1, keepdim=True)
     return photons.gather(-1, chosen)[..., 0].clamp(min=0)
-
-
-def _wide_mean(x: Tensor) -> Tensor:
-    """The mean over 27x27 pixels."""
-    for step in 1, 3, 9:
-        x = local_mean(x, min(2, x.ndim - 2), 1, step)
-    return x
 
 
 def without_pattern(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:

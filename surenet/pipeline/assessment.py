@@ -24,13 +24,12 @@ from surenet.fitting.adaptation import held_out_cells
 from surenet.noise import Noise
 from surenet.noise.divergence import response
 from surenet.pipeline.apply import Plan
-from surenet.pipeline.decide import Decision
 from surenet.pipeline.error_map import despiked, least_squares
 from surenet.pipeline.groups import Group
 from surenet.pipeline.provenance import noise_of, provenance
 from surenet.pipeline.run import Run
 from surenet.pipeline.sampling import Sample, take_sample
-from surenet.pipeline.summary import Report, Risk, risk_fields
+from surenet.pipeline.summary import Report, Risk, mean_shares, risk_fields
 from surenet.utils.seeds import seeded
 
 _BLOCK = 16
@@ -45,15 +44,18 @@ _STACK_PIXELS, _STACK_SIDES = 300_000, (48, 128)
 
 def report_of(run: Run) -> Report:
     """What a run does, and how well."""
-    decisions = run.decisions
-    figures, warnings = risk_fields([assess(each, run.options.seed) for each in decisions])
-    models = [each.plan.model for each in decisions if each.plan.model]
-    methods = [each.plan.stack_method for each in decisions]
+    plans, seed = run.plans, run.options.seed
+    risks = [assess(*each, seed) for each in zip(run.groups, plans, strict=True)]
+    figures, warnings = risk_fields(risks)
+    models = [plan.model for plan in plans if plan.model]
+    listed = run.options.given if len(run.options.given) > 1 else ()
+    methods = [plan.stack_method for plan in plans]
     return Report(
         noise=noise_of(run),
         method=models[0].shrinker.method if models else "none",
-        stack_weight=fmean(each.plan.blend for each in decisions),
-        adapted=any(each.adapted for each in decisions) if run.options.adapt else None,
+        mixture=mean_shares([model.shares() for model in models], listed),
+        stack_weight=fmean(plan.blend for plan in plans),
+        adapted=any(plan.adapted for plan in plans) if run.options.adapt else None,
         warnings=run.warnings + warnings,
         stack=next((method for method in methods if method != "off"), "off"),
         provenance=provenance(run),
@@ -62,19 +64,19 @@ def report_of(run: Run) -> Report:
 
 
 @torch.no_grad()
-def assess(decision: Decision, seed: int) -> Risk:
+def assess(group: Group, plan: Plan, seed: int) -> Risk:
     """The error of the whole plan, on a sample of the image."""
-    group, plan = decision.group, decision.plan.exact()
+    plan = plan.exact()
     clipped = clipped_share(group)
     if plan.model is None:
         return Risk(0.0, 0.0, 0.0, 0.0, clipped)
-    sample = _sample_for(decision)
-    counts, *columns = _window_sums(plan, sample, bool(decision.adapted), seed).T
+    sample = _sample_for(group, plan)
+    counts, *columns = _window_sums(plan, sample, bool(plan.adapted), seed).T
     count = max(counts.sum().item(), 1)
     means = [column.sum().item() / count for column in columns]
     sure, posterior, variance, covariance, spikes, sure_scatter, posterior_scatter = means
     optimism = 0.0
-    if decision.fitted_here:
+    if plan.fitted_here:
         # With few pixels for each weight, the fit's ridge keeps most weights near their start.
         freedom = plan.model.shrinker.degrees_of_freedom
         optimism = 2 * variance * freedom / (group.sample.pixels.numel() + 8 * freedom)
@@ -106,10 +108,10 @@ def assess(decision: Decision, seed: int) -> Risk:
     return Risk(variance + spikes, variance * group.found.error, after, error, clipped)
 
 
-def _sample_for(decision: Decision) -> Sample:
+def _sample_for(group: Group, plan: Plan) -> Sample:
     """Windows as deep as the plan needs. The deeper they are, the narrower, to bound the cost."""
-    sample, depth = decision.group.sample, decision.plan.depth
-    if depth == 1 or decision.adapted:
+    sample, depth = group.sample, plan.depth
+    if depth == 1 or plan.adapted:
         return sample
     narrowest, widest = _STACK_SIDES
     side = min(max(math.isqrt(_STACK_PIXELS // depth), narrowest), widest)

@@ -1,15 +1,16 @@
 """A batch, whose axis N holds images that have nothing to do with each other."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from surenet.denoisers import checkpoint
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
+from surenet.noise.parsing import resolve
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes, as_array
 
@@ -41,7 +42,10 @@ def items(
         hidden = None if whole.mask is None else whole.mask[index]
         planes = Planes.of(whole.data[index], axes=letters.replace("N", ""), mask=hidden)
         noise = None if options.noise is None else _noise_at(options.stated, whole, index)
-        yield planes, replace(options, sigma=own, noise=noise, model=_loaded(options))
+        item_options = copy.copy(options)  # It keeps the models that were loaded.
+        item_options.sigma, item_options.noise = own, noise
+        item_options.stated = resolve(noise, own)
+        yield planes, item_options
 
 
 def _sigmas(sigma: Any, shape: tuple[int, ...], axis: int, channels: int) -> list[Any]:
@@ -75,8 +79,3 @@ def _noise_at(noise: Noise | str, whole: Planes, index: tuple[Any, ...]) -> Nois
         return noise
     spread = whole.with_maps(noise).maps
     return replace(noise, **{name: np.array(values[index]) for name, values in spread.items()})
-
-
-def _loaded(options: Options) -> Any:
-    """The option ``model``, such that a checkpoint is not read again for each item."""
-    return options.model if options.model in checkpoint.SHIPPED else options.given

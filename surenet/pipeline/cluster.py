@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 from uuid import uuid4
@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from surenet.errors import InputError
-from surenet.pipeline.apply import TileFunction
 from surenet.pipeline.run import Run
 from surenet.utils import tiling
 from surenet.utils.tiling import Tile
@@ -112,5 +111,5 @@ class _Parcel:
     def open(self) -> Any:
         return self.content
 
-    def hand_to(self, function: TileFunction) -> np.ndarray:
+    def hand_to(self, function: Callable[..., np.ndarray]) -> np.ndarray:
         return function(*self.content)

@@ -1,140 +1,76 @@
 """The first step: decide once, from a sample, how a group of channels is to be denoised."""
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import torch
-
-from surenet.denoisers import faint
 from surenet.denoisers.denoiser import Denoiser
-from surenet.denoisers.frame import typical_level
+from surenet.denoisers.frame import Frame, typical_level
+from surenet.denoisers.function import FunctionDenoiser
+from surenet.denoisers.mixture import Mixture
 from surenet.fitting.adaptation import adapt
 from surenet.fitting.methods import fit_method
-from surenet.pipeline.apply import LEAST_SIDE, SMALL_PLANE, Plan
+from surenet.fitting.mixing import mixture_of, with_safeguards
+from surenet.pipeline.apply import LEAST_SIDE, Plan
 from surenet.pipeline.groups import Group
-from surenet.pipeline.options import Options
-from surenet.pipeline.planes import Window
-from surenet.pipeline.sampling import Sample, take_sample
+from surenet.pipeline.options import Options, shipped
+from surenet.pipeline.stacking import with_stack_method
 from surenet.pipeline.strength import overstated
-from surenet.stacks import choice
-from surenet.stacks.methods import BLINKS, METHODS
-from surenet.stacks.stack import Stack
 from surenet.utils.seeds import seeded
 
-STACK_BYTES = 2**27
-"""The pixels of one tile of a stack. Several such arrays are held at once."""
-_TYPICAL_TILE = 640**2  # A larger plane is cut in space, so it does not shorten the windows.
-_FEWEST_FRAMES, _LEAST_DEPTH = 32, 64  # For the long methods: in the movie, and in a window.
-# The methods are tried on a few windows of this side, with this many planes.
-_TRIAL_SIDE, _TRIAL_PLANES, _TRIAL_FRAMES = 64, 12, 128
-_CANDIDATES = 12
 
-
-@dataclass(frozen=True)
-class Decision:
-    """A plan, with what its report needs to know of how it came about."""
-
-    group: Group
-    plan: Plan
-    fitted_here: bool = False
-    adapted: bool | None = None
-
-
-def decide(group: Group, options: Options) -> Decision:
+def decide(group: Group, options: Options) -> Plan:
+    """The model, its mixture, and for a stack the way that its planes help each other."""
     planes = group.sample.planes
-    model = options.trained_model(planes.color, line=1 in planes.size)
+    models = options.trained_models(planes.color, line=1 in planes.size)
     level = typical_level(group.load()[0])
-    plan = Plan(planes.samples, group.found.noise, None, level, options.strength, options.despike)
-    plan = replace(plan, chroma=options.chroma, mosaic=planes.mosaic)
+    plan = Plan(planes.channel, planes.samples, group.found.noise, None, level)
+    plan = replace(plan, strength=options.strength, chroma=options.chroma)
+    plan = replace(plan, despike=options.despike, mosaic=planes.mosaic)
     if group.silent:
-        return Decision(group, plan)
-    frame, area = group.frame(), math.prod(planes.size)
-    fitted_here, adapted = model is None, None
-    if model is None:
+        return plan
+    frame = group.frame()
+    if not models:
         shape = options.transform, options.wavelet, options.levels
-        model = fit_method([frame], options.fitted_method, *shape, options.seed, area)
-    # A strength above 1 overstates the noise, and must not be held back for that.
-    model = model._suited_to(overstated(frame, options.strength))
-    if options.adapt and not fitted_here:
-        tuned = _adapted(replace(plan, model=model).on(options.place).exact(), group, options)
-        model, adapted = tuned or model, tuned is not None
-    octaves = model._octaves
-    if octaves is None and (planes.runs * planes.depth == 1 or max(planes.size) > SMALL_PLANE):
-        octaves = faint.octaves_for(frame, area)
-    plan = replace(plan, model=model, octaves=octaves).on(options.place)
+        fitted = fit_method([frame], options.fitted_method, *shape, options.seed, planes.size)
+        models, plan = {options.fitted_method: fitted}, replace(plan, fitted_here=True)
+    models = {name: _ready(model, frame, options) for name, model in models.items()}
+    if options.adapt and not plan.fitted_here:
+        tuned = {name: _adapted(model, group, options) for name, model in models.items()}
+        models = {name: tuned[name] or model for name, model in models.items()}
+        plan = replace(plan, adapted=any(tuned.values()))
+    # A strength above 1 overstates the noise, and the mixture must not undo that.
+    mixture = _mixed(models, overstated(frame, options.strength), group, options)
+    plan = replace(plan, model=mixture).on(options.place)
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
-        plan = _with_stack_method(plan, group, options.seed)
-    return Decision(group, plan, fitted_here, adapted)
+        plan = with_stack_method(plan, group, options.seed)
+    return plan
 
 
-def _adapted(plan: Plan, group: Group, options: Options) -> Denoiser | None:
-    assert plan.model is not None
-    if plan.model.transform.ndim != 2 or not list(plan.model.parameters()):
+def _mixed(models: dict[str, Denoiser], frame: Frame, group: Group, options: Options) -> Mixture:
+    # A stated noise has no error of its own, even where the pixels contradict it.
+    doubt = math.exp(2 * min(group.found.error, 1)) if isinstance(options.stated, str) else 1.0
+    if len(models) > 1:
+        return mixture_of(models, frame, doubt, options.seed)
+    ((name, model),) = models.items()
+    mixture = model if isinstance(model, Mixture) else Mixture(name, model)
+    # The methods that are fitted to an image are the baselines, and have had their SURE already.
+    if options.listed or model.shrinker._fit is not None:
+        return mixture
+    gray = _ready(shipped("gray"), frame, options) if model.color else model
+    gray = gray.leader if isinstance(gray, Mixture) else gray
+    return with_safeguards(mixture, frame, group.sample.planes.size, gray, doubt, options.seed)
+
+
+def _ready(model: Denoiser, frame: Frame, options: Options) -> Denoiser:
+    """The model on its device and in full precision, which the probes of SURE need."""
+    if isinstance(model, FunctionDenoiser):
+        model = copy.copy(model)  # Each group of channels has a sigma of its own.
+        model.sigma = frame.typical_deviation()
+    return model if options.place.type == "cpu" else copy.deepcopy(model).to(options.place)
+
+
+def _adapted(model: Denoiser, group: Group, options: Options) -> Denoiser | None:
+    if model.transform.ndim != 2 or not list(model.parameters()):
         return None
-    generator = seeded(options.seed)
-    tuned = adapt(plan.model, *group.load(), options.adapt, generator)
-    return None if tuned is None else tuned.cpu()
-
-
-@torch.no_grad()
-def _with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
-    """``plan`` with the stack method of the least risk, if any is better than none."""
-    planes, generator = group.sample.planes, seeded(seed)
-    pixels = _CANDIDATES * min(planes.depth, _TRIAL_PLANES) * _TRIAL_SIDE**2
-    sample = take_sample(planes, pixels, _TRIAL_SIDE, _TRIAL_PLANES, whole=False)
-    windows = sample.windows
-    stacks = [Stack.of(*sample.load(plan.noise, i), plan.level) for i in range(len(windows))]
-    probes = [stack.probe(generator) for stack in stacks]
-    if choice.share_noise(stacks, probes):
-        group.found.warnings.append("the planes share their noise, so each is denoised alone")
-        return plan
-    if choice.are_unrelated(stacks, probes):
-        # Crowded blinks on an empty ground leave the frames nothing in common either.
-        if not choice.are_blinking(stacks, probes):
-            return plan
-        return replace(plan, stack_method=BLINKS, depth=min(METHODS[BLINKS].depth, planes.depth))
-    names = [
-        name
-        for name, method in METHODS.items()
-        if name != BLINKS
-        and (planes.depth >= _FEWEST_FRAMES or not method.long)
-        and (planes.repeats > 1 or method.runs == 1)
-    ]
-    # Two windows, or as many as four where that is little beside the work to come.
-    total = planes.runs * planes.depth * math.prod(planes.size)
-    count = min(4, 2 + total // 10**8) * max(1, _TRIAL_PLANES // planes.depth)
-    order = sorted(range(len(windows)), key=lambda i: -choice.liveliness(stacks[i]))
-    trials = [_trial(plan, group, windows[i]) for i in order[:count]]
-    plain = replace(plan, chroma=1.0)
-    name, blend = choice.choose(names, trials, plain.noise_in_mixture, plain.alone, generator)
-    if name == "off":
-        return plan
-    depth = METHODS[name].depth
-    if METHODS[name].long:
-        plane = min(math.prod(planes.size), _TYPICAL_TILE) * planes.channels * planes.dtype.itemsize
-        depth = min(depth, max(_LEAST_DEPTH, STACK_BYTES // plane))
-    return replace(plan, stack_method=name, blend=blend, depth=min(depth, planes.depth))
-
-
-def _trial(plan: Plan, group: Group, window: Window) -> choice.Trial:
-    """``window`` with the planes before and after it, and with its repeats."""
-    planes, own = group.sample.planes, window.planes
-
-    def stack(windows: list[Window]) -> Stack:
-        loaded = Sample(planes, windows, list(map(planes.read, windows))).load(plan.noise)
-        return replace(Stack.of(*loaded, plan.level), runs=len(windows))
-
-    def around(place: int, length: int, size: int) -> range:
-        start = max(0, min(place - length // 2, size - length))
-        return range(start, min(start + length, size))
-
-    frames = around((own.start + own.stop) // 2, _TRIAL_FRAMES, planes.depth)
-    long = stack([window._replace(planes=slice(frames.start, frames.stop))])
-    short = slice(own.start - frames.start, own.stop - frames.start)
-    if planes.repeats == 1:
-        return choice.Trial(long, short)
-    # Half the repeats that the method will have show whether they help, at half the cost.
-    place = window.run % planes.repeats
-    near = around(place, max(method.runs for method in METHODS.values()) // 2, planes.repeats)
-    repeats = stack([window._replace(run=window.run - place + other) for other in near])
-    return choice.Trial(long, short, repeats, place - near.start)
+    return adapt(model, *group.load(), options.adapt, seeded(options.seed))

@@ -12,7 +12,7 @@ it is averaged farther, and it cannot be below zero.
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,11 +24,12 @@ from surenet.estimation.settling import settled
 from surenet.noise import Noise
 from surenet.noise.deviation import Deviation
 from surenet.noise.divergence import response
-from surenet.pipeline.apply import Plan, TileFunction
+from surenet.pipeline.apply import Plan, plans_for
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place, unit_probe
 from surenet.pipeline.run import Run
-from surenet.transforms.borders import local_mean
+from surenet.transforms.borders import local_mean, wide_mean
+from surenet.utils.axes import Axes
 from surenet.utils.devices import own_defaults
 from surenet.utils.tiling import Cut, Tile
 
@@ -46,7 +47,7 @@ def error_run(run: Run) -> Run:
 
     A pixel without a measurement gets NaN. Alpha, and a channel without noise, get zero.
     """
-    planes, plans = run.planes, [decision.plan for decision in run.decisions]
+    planes, plans = run.planes, run.plans
     cell = 2 if plans[0].mosaic else 1
     period = cell * max(plan.period for plan in plans)
     reach = cell * (max(plan.reach for plan in plans) + _REACH)
@@ -59,7 +60,7 @@ def error_run(run: Run) -> Run:
 
     errors = copy.copy(run)
     shape = tuple(planes.data.shape)
-    errors.function = run.windowed(_ErrorFunction(planes.axes, run.plans, shape, run.options.seed))
+    errors.function = run.windowed(partial(_tile_errors, shape, run.options.seed))
     errors.cuts = [
         [widened(cut, shape[axis]) for cut in cuts] if axis in planes.axes.plane else cuts
         for axis, cuts in enumerate(run.cuts)
@@ -67,31 +68,29 @@ def error_run(run: Run) -> Run:
     return errors
 
 
-@dataclass(frozen=True)
-class _ErrorFunction(TileFunction):
+@own_defaults()
+def _tile_errors(
+    shape: tuple[int, ...],
+    seed: int,
+    axes: Axes,
+    plans: list[Plan],
+    tile: Tile,
+    data: Any,
+    mask: Any,
+    maps: dict[str, Any],
+) -> np.ndarray:
     """The errors of any tile of an array of ``shape``."""
-
-    shape: tuple[int, ...]
-    seed: int
-
-    @own_defaults()
-    def __call__(self, tile: Tile, data: Any, mask: Any, maps: dict[str, Any]) -> np.ndarray:
-        block, window = Planes(np.asarray(data), self.axes, mask, maps), Window(0)
-        errors = np.zeros(block.data[tile.kept].shape, block.dtype)
-        channel = 0 if self.axes.channels is None else tile.inner[self.axes.channels].start
-        for plan in self.plans[channel]:
-            part = replace(block, samples=plan.samples, mosaic=plan.mosaic)
-            place = self._place(tile, plan, channel)
-            own = pixel_errors(plan, *part.load(window, plan.noise), place)
-            errors[part.index(window)] = part.scatter(own)[tile.kept]
-        return errors
-
-    def _place(self, tile: Tile, plan: Plan, channel: int) -> Place:
-        axes, cell = self.axes, 2 if plan.mosaic else 1
-        *outer, first = [tile.outer[axis].start for axis in axes.stack] or [0]
+    block, window = Planes(np.asarray(data), axes, mask, maps), Window(0)
+    errors = np.zeros(block.data[tile.kept].shape, block.dtype)
+    *outer, first = [tile.outer[axis].start for axis in axes.stack] or [0]
+    for plan in plans_for(tile, axes, plans):
+        part, cell = replace(block, samples=plan.samples, mosaic=plan.mosaic), 1 + plan.mosaic
         corner = [0 if axis is None else tile.outer[axis].start // cell for axis in axes.plane]
-        size = [1 if axis is None else math.ceil(self.shape[axis] / cell) for axis in axes.plane]
-        return Place((self.seed, channel, plan.samples[0], *outer), tuple(size), (first, *corner))
+        size = [1 if axis is None else math.ceil(shape[axis] / cell) for axis in axes.plane]
+        place = Place((seed, plan.channel, plan.samples[0], *outer), tuple(size), (first, *corner))
+        own = pixel_errors(plan, *part.load(window, plan.noise), place)
+        errors[part.index(window)] = part.scatter(own)[tile.kept]
+    return errors
 
 
 @torch.no_grad()
@@ -117,7 +116,9 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
         del probe, change
     if plan.depth > 1:
         lost = local_mean(lost.movedim(0, -1), 1, _PLANES_AWAY).movedim(-1, 0)
-    errors = _blurred(lost, _FAR).clamp_(min=0).add_(_blurred(kept, _NEAR)).sqrt_().mul_(deviation)
+    errors = (
+        wide_mean(lost, _FAR).clamp_(min=0).add_(wide_mean(kept, _NEAR)).sqrt_().mul_(deviation)
+    )
     if best is not plan:
         errors.hypot_(plan.apply(pixels, noise) - estimate)
     return errors.masked_fill_(~valid, math.nan)
@@ -135,12 +136,6 @@ def _deviation(noise: Noise, level: Tensor) -> Tensor:
     wide = level.double()  # Squares may leave the range of float32.
     least = _LEAST_COUNTS * noise.photon(wide).square()
     return noise.variance(wide).maximum(least).sqrt().to(level.dtype)
-
-
-def _blurred(x: Tensor, steps: tuple[int, ...]) -> Tensor:
-    for step in steps:
-        x = local_mean(x, 2, 1, step)
-    return x
 
 
 def least_squares(plan: Plan) -> Plan:

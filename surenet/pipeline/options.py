@@ -2,20 +2,25 @@
 
 import copy
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from surenet.denoisers import checkpoint
 from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.function import FunctionDenoiser
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.parsing import resolve
 from surenet.shrinkers.methods import METHODS, make_shrinker
 from surenet.utils.devices import choose_device
 
+Model = Denoiser | str | os.PathLike[str]
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 _STRONGEST = 5
 
@@ -30,7 +35,7 @@ class Options:
     transform: str | None = None
     wavelet: str | None = None
     levels: int | None = None
-    model: Denoiser | str | os.PathLike[str] | None = None
+    model: Model | Sequence[Model | Callable[..., Any]] | None = None
     tile: int | None = None
     device: str | torch.device = "auto"
     seed: int = 0
@@ -62,10 +67,11 @@ class Options:
             if not known:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
             setattr(self, name, known[0])
-        self.given: Denoiser | None = None if self.model is None else self._given_model()
-        if self.given is None:
+        self.listed = isinstance(self.model, list | tuple)
+        self.given = self._given_models()
+        if not self.given:
             self._check_method()
-        if self.adapt and not self._pretrained and self.given is None:
+        if self.adapt and not self._pretrained and not self.given:
             raise InputError(f"method {self.method!r} is fitted to the image anyway; drop adapt")
 
     @property
@@ -77,38 +83,56 @@ class Options:
     def _pretrained(self) -> bool:
         return self.method == "auto" or METHODS[self.method]._pretrained
 
-    def trained_model(self, color: bool, line: bool) -> Denoiser | None:
-        """The model to apply as it is, or None if ``method`` is to be fitted."""
-        if self.given is not None:
-            if self.given.color and not color:
+    def trained_models(self, color: bool, line: bool) -> dict[str, Denoiser]:
+        """The models to apply as they are, by name; none if ``method`` is to be fitted."""
+        for model in self.given.values():
+            if model.color and not color:
                 raise InputError(
                     "this model is for RGB colour and the image is not; use a grey one"
                 )
-            if self.given.transform.ndim == 1 and not line:
+            if model.transform.ndim == 1 and not line:
                 raise InputError("this model was fitted to 1-D signals, and the image has more")
+        if self.given or not self._pretrained or (line and self.method == "auto"):
             return self.given
-        if self._pretrained and not (line and self.method == "auto"):
-            return _shipped("color" if color else "gray")
-        return None
+        name = "color" if color else "gray"
+        return {name: shipped(name)}
 
-    def _given_model(self) -> Denoiser:
-        if isinstance(self.model, Denoiser):
-            model = copy.deepcopy(self.model).cpu().eval()  # The caller's own stays as it is.
-        elif isinstance(self.model, str | os.PathLike):
-            shipped = self.model in checkpoint.SHIPPED
-            model = _shipped(str(self.model)) if shipped else checkpoint.load(self.model)
-        else:
-            raise InputError("model must be a name, a path, or a model from surenet.fit or load")
-        if model.transform.ndim == 3:
-            raise InputError("a 3-D model is called directly: model(batch, noise)")
-        self._check_against(model, "the model")
-        return model
+    def _given_models(self) -> dict[str, Denoiser]:
+        if self.model is None:
+            return {}
+        models: dict[str, Denoiser] = {}
+        for each in self.model if isinstance(self.model, list | tuple) else [self.model]:
+            name, model = self._loaded(each)
+            if model.transform.ndim == 3:
+                raise InputError("a 3-D model is called directly: model(batch, noise)")
+            self._check_against(model, "the model")
+            models[f"{name} {len(models) + 1}" if name in models else name] = model
+        if not models:
+            raise InputError("the list of models is empty; leave model out for the default")
+        return models
+
+    def _loaded(self, model: Any) -> tuple[str, Denoiser]:
+        """A model, with its name in ``report.mixture``. The caller's own stays as it is."""
+        if isinstance(model, Denoiser):
+            return model.shrinker.method, copy.deepcopy(model).cpu().eval()
+        if isinstance(model, str | os.PathLike):
+            own = shipped(str(model)) if model in checkpoint.SHIPPED else checkpoint.load(model)
+            return Path(model).stem, own
+        if not (self.listed and callable(model)):
+            raise InputError(
+                "model must be a name, a path, or a model from surenet.fit or load; a function of "
+                "(batch, sigma) goes in a list, as model=[function]"
+            )
+        name = getattr(model, "__name__", type(model).__name__)
+        if isinstance(model, torch.nn.Module):
+            model = copy.deepcopy(model).cpu().eval()
+        return name, FunctionDenoiser(name, model)
 
     def _check_method(self) -> None:
         if self.method == "auto" and (self.transform or self.wavelet or self.levels):
             self.method = "bump"  # The shipped networks come with their own transform.
         if self.method in METHODS and self._pretrained:
-            self._check_against(_shipped("gray"), f"method {self.method!r}")
+            self._check_against(shipped("gray"), f"method {self.method!r}")
         elif self.method != "auto":
             make_shrinker(self.method, self.transform, self.wavelet, self.levels)
 
@@ -122,4 +146,4 @@ class Options:
                 )
 
 
-_shipped = cache(checkpoint.load)
+shipped = cache(checkpoint.load)

@@ -42,7 +42,7 @@ def unit_probe(even: Deviation, shape: torch.Size, place: Place, number: int) ->
                 axis, (start + torch.arange(shape[axis])) % field.shape[axis]
             )
         planes.append(field)
-    # White signs have the same covariance, and their squares do not scatter.
+    # The signs are taken last, since the seam of a period blends two draws.
     return torch.cat(planes).sign() if even.spectrum is None else torch.cat(planes)
 
 

@@ -1,6 +1,7 @@
 """How a result was made, in values that can be stored with it and shared: they hold no paths."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -11,7 +12,7 @@ from surenet import __version__
 from surenet.denoisers import checkpoint
 from surenet.noise import Noise
 from surenet.noise.base import with_values
-from surenet.pipeline.decide import Decision
+from surenet.pipeline.apply import Plan
 from surenet.pipeline.groups import joined_noise
 from surenet.pipeline.options import Options
 from surenet.pipeline.run import Run
@@ -24,7 +25,7 @@ def provenance(run: Run) -> dict[str, Any]:
     """The version, the options, the noise and the models of a run, as values that JSON can hold."""
     options = run.options
     names = [field.name for field in fields(options) if field.name not in _LEFT_OUT]
-    models = [_model(each, options) for each in run.decisions if each.plan.model is not None]
+    models = [model for plan in run.plans if plan.model for model in _models(plan, options)]
     return {
         "software": "surenet",
         "version": __version__,
@@ -80,20 +81,23 @@ def _without_paths(noise: Noise) -> str:
     return "+".join(str(with_values(part, {"_files": {}})) for part in noise.parts)
 
 
-def _model(decision: Decision, options: Options) -> dict[str, Any]:
-    """A model's name, and the SHA-256 of its weights as a safetensors file without metadata."""
-    model = decision.plan.model
-    assert model is not None
-    if decision.fitted_here:
-        name = "fitted"
-    elif options.model is None:
-        name = "color" if model.color else "gray"
-    else:
-        name = str(options.model) if options.model in checkpoint.SHIPPED else "custom"
-    weights = {key: x.cpu().contiguous() for key, x in model.shrinker.state_dict().items()}
-    return {
-        "name": name,
-        "method": model.shrinker.method,
-        "adapted": bool(decision.adapted),
-        "sha256": hashlib.sha256(safetensors.torch.save(weights)).hexdigest(),
-    }
+def _models(plan: Plan, options: Options) -> Iterator[dict[str, Any]]:
+    """Each model's name, and the SHA-256 of its weights as a safetensors file without metadata."""
+    assert plan.model is not None
+    # A single model may have been fitted or tuned since. A list is named as it was given.
+    only = next(iter(options.given), plan.model.name)
+    models = options.given if len(options.given) > 1 else {only: plan.model}
+    asked = options.model if isinstance(options.model, list | tuple) else [options.model]
+    for (name, model), given in zip(models.items(), asked, strict=True):
+        if plan.fitted_here:
+            name = "fitted"
+        elif given is not None and given not in checkpoint.SHIPPED:
+            name = "custom"
+        state = model.shrinker.state_dict()
+        weights = {key: x.cpu().contiguous().clone() for key, x in state.items()}
+        yield {
+            "name": name,
+            "method": model.shrinker.method,
+            "adapted": bool(plan.adapted),
+            "sha256": hashlib.sha256(safetensors.torch.save(weights)).hexdigest(),
+        }

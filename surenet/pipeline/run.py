@@ -9,18 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from surenet.pipeline.apply import SIDE, Plan, TileFunction
-from surenet.pipeline.decide import STACK_BYTES, decide
+from surenet.denoisers.parts import SIDE
+from surenet.pipeline.apply import Plan, denoise_tile
+from surenet.pipeline.decide import decide
 from surenet.pipeline.groups import find_groups
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
+from surenet.pipeline.stacking import STACK_BYTES
 from surenet.stacks import windows
 from surenet.stacks.methods import METHODS
 from surenet.utils import tiling
+from surenet.utils.axes import Axes
 from surenet.utils.devices import keep_freed_memory
 from surenet.utils.tiling import Cut, Tile
 
 Progress = Callable[[int, int], None]
+TileFunction = Callable[[Axes, list[Plan], Tile, Any, Any, dict[str, Any]], np.ndarray]
+"""Like ``denoise_tile``. It holds no pixels, so it can be sent to workers."""
 
 
 class Run:
@@ -29,16 +34,13 @@ class Run:
     def __init__(self, planes: Planes, options: Options) -> None:
         keep_freed_memory()
         self.options = options
-        split = options.given is None or not options.given.color
+        split = not any(model.color for model in options.given.values())
         self.groups = find_groups(planes, options.stated, split, options.mosaic)
         self.planes = replace(planes, maps=self.groups[0].sample.planes.maps)
-        self.decisions = [decide(group, options) for group in self.groups]
+        self.plans = [decide(group, options) for group in self.groups]
         self.warnings = list(dict.fromkeys(w for g in self.groups for w in g.found.warnings))
-        plans: list[list[Plan]] = [[] for _ in planes.groups()]
-        for decision in self.decisions:
-            plans[decision.group.sample.planes.channel].append(decision.plan)
-        self.plans, self._windows = plans, self._stack_windows()
-        self.function = self.windowed(TileFunction(planes.axes, plans))
+        self._windows = self._stack_windows()
+        self.function = self.windowed(denoise_tile)
         self.cuts = self._cuts()
 
     def windowed(self, function: TileFunction) -> windows.Windowed:
@@ -47,7 +49,8 @@ class Run:
             axis: parts[0].stop - parts[1].start if len(parts) > 1 else 0
             for axis, parts in self._windows.items()
         }
-        return windows.Windowed(partial(_with_runs_joined, function), overlaps)
+        own = partial(_with_runs_joined, function, self.planes.axes, self.plans)
+        return windows.Windowed(own, overlaps)
 
     def parts(self, tile: Tile) -> tuple[Any, Any, dict[str, Any]]:
         """The data, the mask and the noise's maps, cut to ``tile.outer``. Dask arrays stay lazy."""
@@ -75,7 +78,7 @@ class Run:
 
     def _stack_windows(self) -> dict[int, list[slice]]:
         """The windows of each stack axis along which planes help each other."""
-        plans = [each.plan for each in self.decisions if each.plan.stack_method != "off"]
+        plans = [plan for plan in self.plans if plan.stack_method != "off"]
         if not plans:
             return {}
         stack, shape = self.planes.axes.stack, self.planes.data.shape
@@ -85,9 +88,12 @@ class Run:
         return {axis: tiling.even_windows(shape[axis], most[axis]) for axis in sorted(most)}
 
     def _cuts(self) -> list[list[Cut]]:
-        planes, plans = self.planes, [decision.plan for decision in self.decisions]
+        planes, plans = self.planes, self.plans
         axes, cell = planes.axes, 2 if plans[0].mosaic else 1
-        overlap, period = cell * max(p.reach for p in plans), cell * max(p.period for p in plans)
+        overlap, period = (
+            cell * max(p.reach for p in plans),
+            cell * math.lcm(*(p.period for p in plans)),
+        )
         side = SIDE if self.options.place.type == "cpu" else 2 * SIDE
         cuts = []
         for axis, size in enumerate(planes.data.shape):
@@ -121,12 +127,18 @@ class Run:
 
 
 def _with_runs_joined(
-    function: TileFunction, tile: Tile, data: Any, mask: Any, maps: dict[str, Any]
+    function: TileFunction,
+    axes: Axes,
+    plans: list[Plan],
+    tile: Tile,
+    data: Any,
+    mask: Any,
+    maps: dict[str, Any],
 ) -> np.ndarray:
     """``function`` on a window that may hold several runs, which it gets one after another."""
-    stack, shape = function.axes.stack, data.shape
+    stack, shape = axes.stack, data.shape
     if len(stack) < 2 or shape[stack[-2]] == 1:
-        return function(tile, data, mask, maps)
+        return function(axes, plans, tile, data, mask, maps)
     pair, runs, depth = stack[-2:], shape[stack[-2]], shape[stack[-1]]
 
     def regrouped(array: Any, *lengths: int) -> np.ndarray:
@@ -137,8 +149,9 @@ def _with_runs_joined(
     for axis, length in zip(pair, (1, runs * depth), strict=True):
         whole = slice(tile.inner[axis].start, tile.inner[axis].start + length)
         cuts[axis] = Cut(whole, whole)
-    plans = [[replace(plan, runs=runs) for plan in own] for own in function.plans]
-    result = replace(function, plans=plans)(
+    result = function(
+        axes,
+        [replace(plan, runs=runs) for plan in plans],
         Tile(tuple(cuts)),
         regrouped(data, 1, -1),
         None if mask is None else regrouped(mask, 1, -1),

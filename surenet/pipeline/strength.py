@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
-from surenet.denoisers.frame import Frame
+from surenet.denoisers.frame import Frame, Remover
 from surenet.transforms import from_opponent, to_opponent
 
 

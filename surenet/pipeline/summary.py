@@ -1,9 +1,12 @@
 """The report that ``denoise`` returns."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from surenet.noise import Noise
 from surenet.pipeline.provenance import methods_text
@@ -38,6 +41,8 @@ class Report:
         adapted: Whether ``adapt`` lowered the risk and was kept; None if it was not asked for.
         warnings: The assumptions that failed.
         stack: How the planes of a stack helped each other; ``"off"`` if they did not.
+        mixture: Each model's or safeguard's weight in each of six bands, from fine to coarse. For
+            colour, six more follow for the colour differences. Several channels give their mean.
         provenance: The version, the options, the noise and the models, without any path.
         error_map: Each pixel's estimated rms error, like the result; None unless asked for.
         items: For a batch, each item's own report. The figures above are then their means, and
@@ -55,6 +60,7 @@ class Report:
     adapted: bool | None
     warnings: list[str]
     stack: str = "off"
+    mixture: dict[str, list[float]] = field(default_factory=dict, repr=False)
     provenance: dict[str, Any] = field(default_factory=dict, repr=False)
     error_map: Any = field(default=None, repr=False, compare=False)
     items: tuple["Report", ...] = field(default=(), repr=False)
@@ -105,9 +111,25 @@ def batch_report(items: list[Report]) -> Report:
         stack=next((stack for stack in each("stack") if stack != "off"), "off"),
         adapted=None if items[0].adapted is None else any(each("adapted")),
         warnings=list(dict.fromkeys(warning for item in items for warning in item.warnings)),
+        mixture=mean_shares(each("mixture")),
         items=tuple(items),
         **figures,
     )
+
+
+def mean_shares(
+    mixtures: list[dict[str, list[float]]], names: Iterable[str] = ()
+) -> dict[str, list[float]]:
+    """The mean of several ``Mixture.shares``. Those for all channels count for colour too.
+
+    ``names`` are given even if they have no weight.
+    """
+    mixtures = [mixture for mixture in mixtures if mixture]
+    bands = max((len(weights) for each in mixtures for weights in each.values()), default=0)
+    totals = {name: np.zeros(bands) for name in names}
+    for name, weights in (pair for mixture in mixtures for pair in mixture.items()):
+        totals[name] = totals.get(name, 0) + np.resize(weights, bands) / len(mixtures)
+    return {name: total.tolist() for name, total in totals.items()}
 
 
 def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:

@@ -5,6 +5,7 @@ import json
 import math
 from html import escape
 from importlib.resources import files
+from statistics import fmean
 from string import Template
 
 import imagecodecs
@@ -12,9 +13,9 @@ import torch
 from torch import Tensor
 
 from surenet import io
-from surenet.pipeline.decide import Decision
+from surenet.pipeline.apply import Plan
 from surenet.pipeline.error_map import pixel_errors
-from surenet.pipeline.planes import Window
+from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.probes import Place
 from surenet.pipeline.provenance import provenance
 from surenet.pipeline.run import Run
@@ -35,11 +36,12 @@ def render_page(
     sections, views = [], 0
     for image, run, report in zip(file.images, runs, reports, strict=True):
         sections.append(_summary(image, run, report, notes))
-        for index, decision in enumerate(run.decisions):
+        for index, (group, plan) in enumerate(zip(run.groups, run.plans, strict=True)):
             if (views := views + 1) <= _MOST_VIEWS:
-                title = f"Channel {index + 1}" if len(run.decisions) > 1 else "Result"
-                view = _view(decision, run.options.seed)
-                sections.append(f"<h2>{title}</h2>{view}{traces_section(decision)}")
+                title = f"Channel {index + 1}" if len(run.plans) > 1 else "Result"
+                view = _view(group.sample.planes, plan, run.options.seed)
+                traces = traces_section(group.sample.planes, plan)
+                sections.append(f"<h2>{title}</h2>{view}{traces}")
     if views > _MOST_VIEWS:
         sections.append(f"<p>Only the first {_MOST_VIEWS} of {views} channels are pictured.</p>")
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
@@ -60,6 +62,9 @@ def _summary(image: io.Image, run: Run, report: Report, notes: list[str]) -> str
         "Mean squared error after": error(report.mse, report.mse_error),
         "Clipped pixels": f"{report.clipped:.2%}",
     }
+    if len(report.mixture) > 1:
+        shares = (f"{name} {fmean(weights):.0%}" for name, weights in report.mixture.items())
+        rows["Mixture, as the mean over bands"] = ", ".join(shares)
     if report.stack != "off":
         rows["Planes combined as"] = report.stack
     if image.calibration:
@@ -73,9 +78,8 @@ def _summary(image: io.Image, run: Run, report: Report, notes: list[str]) -> str
 
 
 @torch.no_grad()
-def _view(decision: Decision, seed: int) -> str:
+def _view(planes: Planes, plan: Plan, seed: int) -> str:
     """The pictures and charts for the centre of the middle plane."""
-    plan, planes = decision.plan, decision.group.sample.planes
 
     def centre(size: int, length: int) -> slice:
         start = max(0, (size - length) // 2)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.pipeline.decide import Decision
-from surenet.pipeline.planes import Window
+from surenet.pipeline.apply import Plan
+from surenet.pipeline.planes import Planes, Window
 from surenet.report.charts import Curve, chart
 from surenet.transforms.borders import local_mean
 
@@ -17,9 +17,8 @@ _APART = 12
 
 
 @torch.no_grad()
-def traces_section(decision: Decision) -> str:
+def traces_section(planes: Planes, plan: Plan) -> str:
     """Charts of the liveliest places near a movie's centre, as HTML; "" if it is no movie."""
-    plan, planes = decision.plan, decision.group.sample.planes
     if plan.model is None or planes.depth < _FEWEST_FRAMES:
         return ""
     # Files often leave a movie's axis unnamed, or call it Z. How it was denoised tells as well.

@@ -3,6 +3,9 @@
 For a draw ``b`` of the noise, ``y + a b`` and ``y - b / a`` have uncorrelated noise. So the squared
 distance of ``f(y + a b)`` from ``y - b / a`` is the error of ``f`` plus a constant. It is SURE with
 a finite step: it takes one pass of ``f``, and allows for ranks and matches that jump.
+
+References:
+    Pang, Zheng, Quan and Ji, "Recorrupted-to-Recorrupted", CVPR 2021.
 """
 
 import math
@@ -14,7 +17,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
+from surenet.risk.sure_let import Quadratic, solve
 from surenet.stacks.methods import BLINKS, METHODS, Method
 from surenet.stacks.stack import Stack
 
@@ -67,7 +71,9 @@ def choose(
         if settled and not long:
             break
         change = errors(name) - start
-        blend = (-(start * change).sum() / change.square().sum()).nan_to_num().clamp(0, 1).item()
+        # The distance from the target holds SURE's residual and its covariance in one.
+        sums = change.square().sum().view(1, 1), -(start * change).sum().view(1), torch.zeros(1)
+        blend = solve(Quadratic(*(part.numpy() for part in sums))).item()
         error = start + (1 if long else blend) * change
         # Two long methods are compared on all their frames, as a jolt may come at any time.
         both = long and best != "off"

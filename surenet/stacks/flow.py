@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks.motion import flow_between, inside, noise_left, refined, warped
 from surenet.stacks.stack import Stack
 from surenet.transforms.borders import local_mean

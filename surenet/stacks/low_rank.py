@@ -8,7 +8,7 @@ noise, and no frame is averaged with the next.
 import torch
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks import courses
 from surenet.stacks.patches import SIDE, Patches
 from surenet.stacks.stack import Stack

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks.events import with_events
 from surenet.stacks.flow import along_flow
 from surenet.stacks.low_rank import low_rank

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks.low_rank import denoised_mean, low_rank
 from surenet.stacks.stack import Stack
 from surenet.transforms.borders import local_mean, mirror

@@ -6,7 +6,7 @@ The transform leaves the noise as it is, and packs whatever the planes share int
 import torch
 from torch import Tensor
 
-from surenet.denoisers.faint import Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks.stack import Stack
 from surenet.transforms import Decimated
 from surenet.transforms.borders import local_mean

@@ -38,7 +38,6 @@ class Batches:
             candidates=config.candidates,
             binned=config.binned,
             most_missing=_MOST_MISSING,
-            coarser=model._octaves != 0,
         )
         self.always_binned = replace(self.sampler, binned=1.0)
 

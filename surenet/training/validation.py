@@ -43,7 +43,7 @@ class Validation:
     @cached_property
     def judge(self) -> Judge:
         side, generator = _WINDOW_SIDE * self.config.patch, seeded(self.config.seed, 4)
-        sampler = Sampler([source.exposure for source in self.sources], side, coarser=False)
+        sampler = Sampler([source.exposure for source in self.sources], side)
         return Judge(self.start, [sampler.crop(generator) for _ in range(_WINDOWS)], 1, generator)
 
     @torch.no_grad()

@@ -28,3 +28,13 @@ def local_mean(x: Tensor, ndim: int, radius: int = 1, step: int = 1) -> Tensor:
         for tap in range(2, 2 * radius + 1):
             x += wide.narrow(axis, tap * step, size)
     return x / (2 * radius + 1) ** ndim
+
+
+def wide_mean(x: Tensor, steps: tuple[int, ...] = (1, 3, 9)) -> Tensor:
+    """Three-point means with these steps, one after another, along up to two last axes.
+
+    The default is the mean over 27x27 pixels. It reaches ``sum(steps)``, and keeps the sum.
+    """
+    for step in steps:
+        x = local_mean(x, min(2, x.ndim - 2), 1, step)
+    return x

@@ -18,7 +18,7 @@ def denoised(noisy, axes="TYX", **options):
     run = Run(Planes.of(noisy, axes=axes), Options(model="fast", device="cpu", **options))
     result = np.empty(noisy.shape, run.planes.dtype)
     run.write(result)
-    return result, run.decisions[0].plan.stack_method
+    return result, run.plans[0].stack_method
 
 
 def gain(result, other, clean):
@@ -140,7 +140,7 @@ def test_particles_of_one_kind_are_kept_apart(rng):
 def test_only_a_movie_has_traces(cells, rng):
     def section(image, axes):
         run = Run(Planes.of(rng.poisson(image), axes=axes), Options(noise=Poisson(), model="fast"))
-        return traces_section(run.decisions[0])
+        return traces_section(run.groups[0].sample.planes, run.plans[0])
 
     assert section(cells[0][:40], "TYX").count("<svg") == 3
     assert section(cells[0][0], "YX") == ""

@@ -29,7 +29,7 @@ def test_copies_of_a_patch_average_their_noise(woven, rng):
 
 def test_it_gains_on_repeating_structure(woven, rng):
     noisy = rng.normal(woven, 25)
-    plain, best = (surenet.denoise(noisy, sigma=25, model=name) for name in ("gray", "best"))
+    plain, best = (surenet.denoise(noisy, sigma=25, model=name) for name in (["gray"], "best"))
     assert mse(best, woven) < 0.6 * mse(plain, woven)
 
 
@@ -49,8 +49,9 @@ def test_it_beats_the_default_and_the_module_agrees(noise, colour, photo):
     plain, best = (surenet.denoise(noisy[0], model=name, **options) for name in (None, "best"))
     assert (best - clean).square().mean() < 1.005 * (plain - clean).square().mean()
     assert abs(best.mean() - plain.mean()) < 0.1
+    alone = surenet.denoise(noisy[0], model=["best"], **options)
     with torch.no_grad():
-        torch.testing.assert_close(surenet.load("best")(noisy, noise)[0], best, atol=0.01, rtol=0)
+        torch.testing.assert_close(surenet.load("best")(noisy, noise)[0], alone, atol=0.01, rtol=0)
 
 
 def test_tiles_give_the_whole_images_result(photo, rng):

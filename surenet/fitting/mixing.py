@@ -1,0 +1,117 @@
+"""Fitting a mixture's weights by SURE, on windows of the image.
+
+Most images are ones that the network knows, and they should not pay for the others. So there are
+two looks. The first is at a few small windows, with the candidates that cost next to nothing.
+Only if they gain is there a second, at more pixels and with the costly candidates too. A safeguard
+gets its weights from the second alone: the first is too small to stand for the image.
+"""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from surenet.denoisers.candidates import Apart, Binned, Candidate, Input, Mean, Model
+from surenet.denoisers.denoiser import Denoiser
+from surenet.denoisers.fourier import Fourier
+from surenet.denoisers.frame import Frame
+from surenet.denoisers.mixture import Mixture
+from surenet.denoisers.multiscale import most_octaves
+from surenet.denoisers.parts import noise_in_parts
+from surenet.fitting.bumps import fit_bumps
+from surenet.fitting.evidence import DOUBT, TRACE, Evidence
+from surenet.noise.divergence import response
+from surenet.shrinkers.methods import make_shrinker
+from surenet.utils.seeds import seeded
+
+# The sides of windows: for a first look, for a second, for NL-Ridge's search, and for binning.
+_TINY, _SMALL, _ROOMY, _LARGE = 48, 64, 96, 256
+_MOST_PIXELS = 3 * _LARGE**2
+_WORTH_A_LOOK = 0.03  # Of the leader's error: 0.13 dB.
+_CHANCE = 8.0  # In noise variances. Weights seldom gain as much by chance alone.
+
+
+@torch.no_grad()
+def with_safeguards(
+    start: Mixture, frame: Frame, shape: tuple[int, ...], gray: Denoiser, doubt: float, seed: int
+) -> Mixture:
+    """``start``'s members, and whichever safeguards lower the risk on ``frame``.
+
+    Args:
+        frame: A sample of the image.
+        shape: That of the image's whole planes.
+        gray: The model to run on each channel apart.
+        doubt: The factor by which an estimated variance may be off; 1 if it was stated.
+    """
+    given, area = start.candidates, max(math.prod(shape), frame.pixels[:, 0].numel())
+    cheap: list[Candidate] = [Input(), Fourier(), Mean(), *([Apart(gray)] if frame.rgb else [])]
+    side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 32)
+    windows = frame.windows(min(max(fewest * side**2, area // share), _LARGE**2), side)
+    if (first := Evidence.of(start.leader, [*cheap, *given], windows, seed)) is None:
+        return start
+
+    def helps(*chosen: int) -> bool:
+        # A look costs only time, so it is taken for a gain that needs the noise to be as stated.
+        chance = _CHANCE * first.variances.sum() / first.error()
+        return first.weigh(chosen, doubt)[1] - chance > _WORTH_A_LOOK
+
+    # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
+    faint = first.kept() < TRACE
+    if not faint and not helps(*range(len(cheap))):
+        return first.mixture(start.name, DOUBT * doubt, len(cheap)) if given else start
+    costly: list[Candidate] = []
+    if faint or helps(2):  # Where the mean helps, the leader leaves noise.
+        windows = frame.windows(_MOST_PIXELS, _LARGE)
+        costly += [Binned(start.leader, octaves + 1) for octaves in range(most_octaves(shape))]
+    else:
+        windows = frame.windows(max(_LARGE**2, min(area // 64, _MOST_PIXELS)), max(side, _SMALL))
+    if helps(0) and _nearly_gaussian(frame):  # Where the input helps, the leader erases the scene.
+        costly.append(_bumps(windows, min(1, first.level()), seed))
+    second = Evidence.of(start.leader, [*cheap, *given, *costly], windows, seed)
+    return (second or first).mixture(start.name, DOUBT * doubt)
+
+
+@torch.no_grad()
+def mixture_of(models: dict[str, Denoiser], frame: Frame, doubt: float, seed: int) -> Mixture:
+    """A mixture of just these models. The one of the least SURE leads, whatever their order."""
+    windows = frame.windows(_MOST_PIXELS, _LARGE)
+
+    def risk(name: str) -> float:
+        def remove(own: Frame) -> Tensor:
+            return noise_in_parts(models[name], own)
+
+        total = 0.0
+        for window in windows:
+            probe, removed = window.probe(seeded(seed, 2), signs=True), remove(window)
+            terms = removed.square() - 2 * probe * response(remove, window, removed, probe)
+            total += (terms * window.weights).sum().item()
+        return total
+
+    name = min(models, key=risk)
+    others = [Model(other, model) for other, model in models.items() if other != name]
+    evidence = Evidence.of(models[name], others, windows, seed)
+    return evidence.mixture(name, DOUBT * doubt) if evidence else Mixture(name, models[name])
+
+
+def _bumps(windows: list[Frame], level: float, seed: int) -> Candidate:
+    """Bumps, fitted for noise of ``level`` times the variance.
+
+    Fitted for more noise than there is, they would turn what is left into its negative.
+    """
+    scale, rgb = math.sqrt(max(level, 1 / DOUBT**2)), windows[0].pixels.shape[1] == 3
+    model = Denoiser(make_shrinker("bump", channels=3 if rgb else 1)).eval()
+    fit_bumps(model, [replace(w, pixels=w.pixels / scale) for w in windows], seeded(seed))
+    candidate = Model("bumps", model, scale)
+    candidate.freedom = model.shrinker.degrees_of_freedom // model.shrinker.channels
+    return candidate
+
+
+def _nearly_gaussian(frame: Frame) -> bool:
+    """Whether few pixels are so dark that their counts stand apart.
+
+    Stein's lemma reads the slope at each value. A fit to values that have gaps between them can
+    make those slopes whatever it likes, and SURE would not see the harm.
+    """
+    variance, photon = frame.deviation.variance, frame.deviation.photon
+    return variance is None or (variance < photon**2).float().mean().item() < 0.05

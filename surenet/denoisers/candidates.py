@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
 from surenet.denoisers.denoiser import Denoiser
-from surenet.denoisers.frame import Frame
+from surenet.denoisers.frame import Frame, concatenated
 from surenet.denoisers.parts import noise_in_parts
 from surenet.noise.deviation import PILOT_REACH, Deviation, pilot
 from surenet.transforms import Decimated
@@ -92,15 +92,16 @@ class Binned(Model):
         self.period = model.period * self.side
 
     def forward(self, frame: Frame, removed: Tensor) -> Tensor:
-        estimate, (rows, columns) = torch.zeros_like(removed), removed.shape[2:]
         widened = partial(interpolate, scale_factor=self.side, mode="bicubic")
-        for shift in 0, self.side // 2:
-            coarse = binned(frame, self.model, self.octaves, shift)
-            means = (coarse.pixels - noise_in_parts(self.model, coarse)) / self.side
-            # Binning and interpolating both blur. This makes up for it, to first order.
-            wide = widened(2 * means - avg_pool2d(widened(means), self.side))
-            estimate = estimate + wide[..., shift : shift + rows, shift : shift + columns] / 2
-        return frame.pixels - estimate
+        shifts, (rows, columns) = (0, self.side // 2), removed.shape[2:]
+        coarse = concatenated([binned(frame, self.model, self.octaves, s) for s in shifts])
+        means = (coarse.pixels - noise_in_parts(self.model, coarse)) / self.side
+        # Binning and interpolating both blur. This makes up for it, to first order.
+        grids = widened(2 * means - avg_pool2d(widened(means), self.side)).chunk(2)
+        first, second = (
+            x[..., s : s + rows, s : s + columns] for x, s in zip(grids, shifts, strict=True)
+        )
+        return frame.pixels - (first + second) / 2
 
 
 def binned(frame: Frame, model: Denoiser, octaves: int, shift: int = 0) -> Frame:
@@ -127,5 +128,7 @@ def binned(frame: Frame, model: Denoiser, octaves: int, shift: int = 0) -> Frame
 
 def _bin_means(x: Tensor, side: int, shift: int) -> Tensor:
     for axis in -2, -1:
-        x = mirror(x, axis, shift, -(x.shape[axis] + shift) % side)
+        # Both grids get as many bins, so that they go through the model together.
+        spare = side // 2 + -(x.shape[axis] + side // 2) % side
+        x = mirror(x, axis, shift, spare - shift)
     return avg_pool2d(x, side)

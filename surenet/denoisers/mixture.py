@@ -86,6 +86,8 @@ class Mixture(Denoiser):
         rows = torch.arange(removed.shape[1]).clamp(max=self.weights.shape[1] - 1)
         change = torch.zeros_like(removed)
         for candidate, weights in zip(self.candidates, self.weights[:, rows], strict=True):
+            if not weights.any():
+                continue
             count = int(weights.any(0).nonzero().max()) + 1
             proposals = proposed(frame, removed, candidate(frame, removed)[None], count)
             for weight, (_, band) in zip(weights.T.to(removed), proposals, strict=False):

@@ -43,14 +43,19 @@ def most_octaves(shape: tuple[int, ...]) -> int:
 
 
 @torch.no_grad()
-def octaves_for(frame: Frame, most: int) -> int:
-    """How many times to bin a frame until its scene is as strong as its noise, up to ``most``."""
-    pixels, deviation = frame.pixels, frame.deviation
+def octaves_for(frame: Frame, shape: tuple[int, ...]) -> int:
+    """How many times to bin a frame until its scene is as strong as its noise.
+
+    ``shape`` is that of the whole plane, of which the frame may be a sample.
+    """
+    pixels, deviation, most = frame.pixels, frame.deviation, most_octaves(shape)
     variance = 1.0 if deviation.variance is None else deviation.variance.mean().item()
     if not most or deviation.spectrum is not None or not variance > 0:
         return 0
     # The scene's variance is measured on 8x8 means, where a misstated noise level matters little.
     scene = avg_pool2d(pixels, 8).var((2, 3)).mean().item() / variance - 1 / 64
+    if math.prod(shape) > _LARGE_PLANE and scene < 0.1 / 64:
+        return 0  # The wider overlap is dear, and is not spent on a frame that shows no scene.
     counts = variance / deviation.photon**2 if deviation.photon else math.inf
     # Each octave multiplies both by four. Binning by less than a quarter of one gains nothing.
     shortfall = min(scene, counts / _FEWEST_PHOTONS)

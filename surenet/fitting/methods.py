@@ -7,7 +7,7 @@ import torch
 from surenet.denoisers.candidates import binned
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
-from surenet.denoisers.multiscale import Multiscale, most_octaves, octaves_for
+from surenet.denoisers.multiscale import Multiscale, octaves_for
 from surenet.errors import InputError
 from surenet.fitting.bumps import fit_bumps
 from surenet.fitting.mlp import fit_mlp
@@ -47,7 +47,7 @@ def fit_method(
     if ndim == 1:
         frames = [frame.moved(lambda x: x.flatten(2)) for frame in frames]
     else:
-        octaves = min(octaves_for(f, most_octaves(shape or f.pixels.shape[2:])) for f in frames)
+        octaves = min(octaves_for(f, shape or f.pixels.shape[2:]) for f in frames)
         frames = [_as_applied(frame, model, octaves) for frame in frames]
     FITS[shrinker._fit](model, frames, seeded(seed))
     return (Multiscale(model, octaves) if octaves else model).eval()

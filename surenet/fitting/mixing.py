@@ -34,7 +34,7 @@ _CHANCE = 8.0  # In noise variances. Weights seldom gain as much by chance alone
 
 @torch.no_grad()
 def with_safeguards(
-    start: Mixture, frame: Frame, shape: tuple[int, ...], gray: Denoiser, doubt: float, seed: int
+    start: Mixture, frame: Frame, shape: tuple[int, ...], gray: Denoiser, seed: int
 ) -> Mixture:
     """``start``'s members, and whichever safeguards lower the risk on ``frame``.
 
@@ -42,8 +42,8 @@ def with_safeguards(
         frame: A sample of the image.
         shape: That of the image's whole planes.
         gray: The model to run on each channel apart.
-        doubt: The factor by which an estimated variance may be off; 1 if it was stated.
     """
+    doubt = _further_doubt(frame)
     given, area = start.candidates, max(math.prod(shape), frame.pixels[:, 0].numel())
     cheap: list[Candidate] = [Input(), Fourier(), Mean(), *([Apart(gray)] if frame.rgb else [])]
     side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 32)
@@ -73,7 +73,7 @@ def with_safeguards(
 
 
 @torch.no_grad()
-def mixture_of(models: dict[str, Denoiser], frame: Frame, doubt: float, seed: int) -> Mixture:
+def mixture_of(models: dict[str, Denoiser], frame: Frame, seed: int) -> Mixture:
     """A mixture of just these models. The one of the least SURE leads, whatever their order."""
     windows = frame.windows(_MOST_PIXELS, _LARGE)
 
@@ -91,7 +91,16 @@ def mixture_of(models: dict[str, Denoiser], frame: Frame, doubt: float, seed: in
     name = min(models, key=risk)
     others = [Model(other, model) for other, model in models.items() if other != name]
     evidence = Evidence.of(models[name], others, windows, seed)
-    return evidence.mixture(name, DOUBT * doubt) if evidence else Mixture(name, models[name])
+    return (
+        evidence.mixture(name, DOUBT * _further_doubt(frame))
+        if evidence
+        else Mixture(name, models[name])
+    )
+
+
+def _further_doubt(frame: Frame) -> float:
+    """Correlated noise is seldom known well. In all, a band's variance may be off by two."""
+    return 1.0 if frame.deviation.spectrum is None else 2 / DOUBT
 
 
 def _bumps(windows: list[Frame], level: float, seed: int) -> Candidate:

@@ -1,7 +1,6 @@
 """The first step: decide once, from a sample, how a group of channels is to be denoised."""
 
 import copy
-import math
 from dataclasses import replace
 
 from surenet.denoisers.denoiser import Denoiser
@@ -41,6 +40,8 @@ def decide(group: Group, options: Options) -> Plan:
         plan = replace(plan, adapted=any(tuned.values()))
     # A strength above 1 overstates the noise, and the mixture must not undo that.
     mixture = _mixed(models, overstated(frame, options.strength), group, options)
+    if options.chroma > 1 and mixture.weights.shape[1] > 1:
+        mixture.weights[:, 1] = 0  # Nor may it put back colour noise that is to be overstated.
     plan = replace(plan, model=mixture).on(options.place)
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
         plan = with_stack_method(plan, group, options.seed)
@@ -48,10 +49,8 @@ def decide(group: Group, options: Options) -> Plan:
 
 
 def _mixed(models: dict[str, Denoiser], frame: Frame, group: Group, options: Options) -> Mixture:
-    # A stated noise has no error of its own, even where the pixels contradict it.
-    doubt = math.exp(2 * min(group.found.error, 1)) if isinstance(options.stated, str) else 1.0
     if len(models) > 1:
-        return mixture_of(models, frame, doubt, options.seed)
+        return mixture_of(models, frame, options.seed)
     ((name, model),) = models.items()
     mixture = model if isinstance(model, Mixture) else Mixture(name, model)
     # The methods that are fitted to an image are the baselines, and have had their SURE already.
@@ -59,7 +58,7 @@ def _mixed(models: dict[str, Denoiser], frame: Frame, group: Group, options: Opt
         return mixture
     gray = _ready(shipped("gray"), frame, options) if model.color else model
     gray = gray.leader if isinstance(gray, Mixture) else gray
-    return with_safeguards(mixture, frame, group.sample.planes.size, gray, doubt, options.seed)
+    return with_safeguards(mixture, frame, group.sample.planes.size, gray, options.seed)
 
 
 def _ready(model: Denoiser, frame: Frame, options: Options) -> Denoiser:

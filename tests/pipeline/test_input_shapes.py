@@ -23,7 +23,8 @@ def test_any_shape_comes_back_without_a_shift(method, rng, shape, sigma):
 def test_the_left_edge_does_not_reach_the_right(method, rng):
     noisy = rng.normal(np.linspace(0, 40, 64)[:, None], 5, (64, 64))
     raised = noisy + 1000 * (np.arange(64) < 4)
-    model = "gray" if method == "auto" else surenet.fit([noisy], method=method, sigma=5)
+    # A mixture's weights depend on the whole image, as a fit does.
+    model = ["gray"] if method == "auto" else surenet.fit([noisy], method=method, sigma=5)
     first, second = (surenet.denoise(x, sigma=5, model=model) for x in (noisy, raised))
     np.testing.assert_allclose(first[:, -4:], second[:, -4:], atol=0.5)
 

@@ -93,11 +93,11 @@ def test_adaptation_is_kept_where_it_helps(rng):
     rows, columns = np.mgrid[:192, :192]
     clean = 20 * np.sin(2.2 * rows) * np.sin(1.9 * columns)  # Like no photograph.
     noisy = clean + rng.normal(0, 20, clean.shape)
-    plain = surenet.denoise(noisy, sigma=20, model="fast")
-    tuned, report = surenet.denoise(noisy, sigma=20, model="fast", adapt=30, return_report=True)
+    plain = surenet.denoise(noisy, sigma=20, model=["fast"])
+    tuned, report = surenet.denoise(noisy, sigma=20, model=["fast"], adapt=30, return_report=True)
     assert report.adapted
     assert np.mean((tuned - clean) ** 2) < 0.8 * np.mean((plain - clean) ** 2)
-    np.testing.assert_array_equal(surenet.denoise(noisy, sigma=20, model="fast"), plain)
+    np.testing.assert_array_equal(surenet.denoise(noisy, sigma=20, model=["fast"]), plain)
 
 
 def test_adaptation_is_dropped_where_it_hurts(photo, rng, monkeypatch):

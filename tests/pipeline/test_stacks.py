@@ -42,7 +42,7 @@ def test_unrelated_planes_are_not_mixed(photo, rng):
     clean = photo.reshape(4, 64, 4, 64).swapaxes(1, 2).reshape(16, 64, 64)[4:12]
     noisy = clean + rng.normal(0, 20, clean.shape)
     np.testing.assert_allclose(
-        surenet.denoise(noisy, sigma=20), plane_wise(noisy, sigma=20), atol=0.01
+        surenet.denoise(noisy, sigma=20), surenet.denoise(noisy, sigma=20, stack="off"), atol=0.01
     )
 
 

@@ -11,10 +11,11 @@ from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import prepare
 from surenet.fitting.descent import descend, own_randomness
 from surenet.fitting.exposure import Exposure
-from surenet.fitting.losses import PatchRisk, drawn_from, with_target
 from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patch_risk import PatchRisk
 from surenet.fitting.patches import Patches, Sampler, joined
-from surenet.fitting.verdict import CELL, Judge
+from surenet.fitting.targets import drawn_from, with_target
+from surenet.fitting.validation import CELL, Validator
 from surenet.noise import Noise
 
 _RATE, _ADDED, _SIDE, _BATCH = 0.0005, 0.7, 64, 8
@@ -45,7 +46,7 @@ def adapt(
         crop, added = sampler.crop(generator), torch.tensor(_ADDED)
         if isinstance(crop, Exposure):
             return with_target(crop, model, added, generator)
-        # A frame would bridge its probe over the held-out pixels, as it does over gaps.
+        # A frame would inpaint its probe over the held-out pixels, as it does over gaps.
         made = with_target(replace(crop, valid=None), model, added, generator)
         return replace(made, frame=replace(made.frame, valid=crop.valid))
 
@@ -58,5 +59,5 @@ def adapt(
             pass
     # More masks show a smaller gain. Two passes for each then cost a third of what the steps did.
     masks = math.ceil(steps * _BATCH * _SIDE**2 / (2 * pixels[:, 0].numel()))
-    judge = Judge(model, [replace(exposure, counted=held_out)], masks, generator)
-    return tuned if judge(tuned.eval()).better else None
+    validator = Validator(model, [replace(exposure, counted=held_out)], masks, generator)
+    return tuned if validator(tuned.eval()).better else None

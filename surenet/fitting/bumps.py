@@ -2,6 +2,12 @@
 
 What the bumps remove is linear in their weights, ``r = sum_k a_k p_k``, so SURE is the quadratic
 ``|r|^2 - 2 div r``, and its minimum solves ``<p_j, p_k> a = div p_j``. Both sides add over images.
+
+References:
+    Raphan and Simoncelli, "Optimal denoising in redundant representations", IEEE Trans. Image
+    Processing 17, 2008.
+    Blu and Luisier, "The SURE-LET approach to image denoising", IEEE Trans. Image Processing 16,
+    2007.
 """
 
 import math

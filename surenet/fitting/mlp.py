@@ -7,8 +7,8 @@ import torch
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
 from surenet.fitting.descent import descend
-from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patch_risk import PatchRisk
 from surenet.fitting.patches import Patches, Sampler, collate
 
 _STEPS, _RATE, _SIDE = 38, 0.09, 128

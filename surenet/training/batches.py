@@ -9,9 +9,8 @@ from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
 from surenet.errors import InputError
 from surenet.fitting.exposure import Exposure
-from surenet.fitting.losses import with_target
 from surenet.fitting.patches import Patches, Sampler, collate, is_white, joined, log_triangular
-from surenet.losses import BlindSpots
+from surenet.fitting.targets import with_blind_spots, with_target
 from surenet.training.config import Config
 from surenet.training.correlated import recorrupt_correlated
 from surenet.training.simulated import SimulatedPatches
@@ -58,7 +57,7 @@ class Batches:
         if config.loss == "sure":
             return collate(cast(list[Frame], crops), model, generator)
         if config.loss == "blind_spot":
-            masked = [_with_blind_spots(cast(Exposure, crop), model, generator) for crop in crops]
+            masked = [with_blind_spots(cast(Exposure, crop), model, generator) for crop in crops]
             return joined(parts + masked)
         added = log_triangular(config.added[0], config.added[-1], count, generator)
         chosen = (torch.rand(count, generator=generator) < config.correlated).tolist()
@@ -70,19 +69,6 @@ class Batches:
                 parts.append(with_target(crop, model, a, generator))
         batch = joined(parts)
         return _misstated(batch, config.misstated, generator) if config.misstated else batch
-
-
-def _with_blind_spots(crop: Exposure, model: Denoiser, generator: torch.Generator) -> Patches:
-    """The crop with holes as the input, and the crop itself as the target at their centres.
-
-    The holes are made before the frame, whose variance map would otherwise give the centres away.
-    """
-    spots = BlindSpots.of(crop.noise, crop.pixels, generator)
-    given, centres = spots.mask(crop.pixels, generator)
-    pair = replace(crop, pixels=given, second=crop.pixels, counted=centres)
-    patch = with_target(pair, model, torch.ones(()), generator)
-    assert patch.weight is not None
-    return replace(patch, weight=patch.weight / centres.float().mean())
 
 
 def _misstated(patches: Patches, share: float, generator: torch.Generator) -> Patches:

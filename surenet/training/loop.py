@@ -17,8 +17,8 @@ from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.frame import Frame
 from surenet.errors import InputError, SurenetWarning
 from surenet.fitting.descent import descend, own_randomness
-from surenet.fitting.losses import PatchRisk
 from surenet.fitting.optimizer import Optimizer
+from surenet.fitting.patch_risk import PatchRisk
 from surenet.fitting.patches import Patches
 from surenet.fitting.subbands import fit_scalar
 from surenet.noise.base import with_values

@@ -63,7 +63,7 @@ class _Header(BaseModel, strict=True):
 
 
 def best_row(history: list[Row]) -> Row:
-    """The row of the model to keep. Where no judge was asked, every row is admitted."""
+    """The row of the model to keep. A row that needed no comparison with the start is admitted."""
     admitted = [history[0], *(row for row in history[1:] if row.get("admitted", True))]
     return min(admitted, key=lambda row: row["validation"])
 

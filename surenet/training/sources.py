@@ -19,7 +19,7 @@ from surenet.errors import InputError, SurenetWarning
 from surenet.estimation import estimate
 from surenet.estimation.misfit import stated_estimate
 from surenet.fitting.exposure import Exposure, Move
-from surenet.fitting.losses import drawn_from
+from surenet.fitting.targets import drawn_from
 from surenet.noise import Gaussian, Noise
 from surenet.noise.base import maps_of
 from surenet.noise.parsing import resolve

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.network import NetworkDenoiser
-from surenet.fitting.losses import PatchRisk, risk_of_input
+from surenet.fitting.patch_risk import PatchRisk, risk_of_input
 from surenet.fitting.patches import Sampler
-from surenet.fitting.verdict import Judge
+from surenet.fitting.validation import Validator
 from surenet.training.batches import Batches
 from surenet.training.config import Config
 from surenet.training.records import Row, best_row
@@ -19,18 +19,19 @@ from surenet.utils.seeds import seeded
 
 _BATCHES, _PATCHES = 16, 16
 _WINDOWS, _WINDOW_SIDE = 32, 2  # The side is in patches.
+# Masked pixels are few. With one mask a window, a gain of 0.1 dB would often be lost in chance.
+_MASKS = 4
 # A squared error is never negative. Its estimate may be, by chance, and by this share of the noise
 # variance where the noise model is as good as one can be.
 _SLACK = 0.05
-_TRAINED = (
-    0.1  # A network that removes this much of the noise's variance from the start is no fresh one.
-)
+# A network that removes this much of the noise's variance from the start is no fresh one.
+_TRAINED = 0.1
 
 
 class Validation:
-    """The loss on fixed patches ranks the models of a run, and a ``Judge`` admits them.
+    """The loss on fixed patches ranks the models of a run, and a ``Validator`` admits them.
 
-    The judge guards a start that has been trained. The loss alone decides for a fresh
+    The validator guards a start that has been trained. The loss alone decides for a fresh
     model, which has nothing to lose, and under simulated noise, which is known exactly.
     """
 
@@ -41,10 +42,11 @@ class Validation:
         self.device = next(iter(start.state_dict().values())).device
 
     @cached_property
-    def judge(self) -> Judge:
+    def validator(self) -> Validator:
         side, generator = _WINDOW_SIDE * self.config.patch, seeded(self.config.seed, 4)
         sampler = Sampler([source.exposure for source in self.sources], side)
-        return Judge(self.start, [sampler.crop(generator) for _ in range(_WINDOWS)], 1, generator)
+        windows = [sampler.crop(generator) for _ in range(_WINDOWS)]
+        return Validator(self.start, windows, _MASKS, generator)
 
     @torch.no_grad()
     def __call__(self, model: Denoiser, history: list[Row]) -> Row:
@@ -60,8 +62,8 @@ class Validation:
         if history and self._was_trained(history[0]):
             row["admitted"] = False
             if value < best_row(history)["validation"]:
-                verdict = self.judge(model)
-                row |= {"admitted": verdict.better, "gain": verdict.gain}
+                found = self.validator(model)
+                row |= {"admitted": found.better, "gain": found.gain}
         return row
 
     def _was_trained(self, first: Row) -> bool:

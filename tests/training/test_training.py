@@ -14,8 +14,9 @@ import surenet
 from surenet import InputError, io
 from surenet.denoisers.frame import Frame, prepare
 from surenet.fitting.exposure import Exposure
-from surenet.fitting.losses import PatchRisk, recorrupt
+from surenet.fitting.patch_risk import PatchRisk
 from surenet.fitting.patches import Patches, Sampler
+from surenet.fitting.targets import recorrupt
 from surenet.shrinkers.methods import make_shrinker
 from surenet.training.batches import Batches
 from surenet.training.config import parse_overrides, read_config

@@ -5,8 +5,8 @@ import torch
 
 import surenet
 from surenet.fitting.exposure import Exposure
-from surenet.fitting.halves import half_difference
-from surenet.fitting.losses import PatchRisk, with_target
+from surenet.fitting.patch_risk import PatchRisk
+from surenet.fitting.targets import half_difference, with_target
 from surenet.noise import Correlated, Gaussian, PerChannel, Poisson, PoissonGaussian
 
 

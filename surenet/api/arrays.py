@@ -45,6 +45,7 @@ def denoise(
     strength: float = 1.0,
     adapt: int = 0,
     despike: bool = False,
+    luma: float = 1.0,
     chroma: float = 1.0,
     mosaic: str = "auto",
     stack: str = "auto",
@@ -76,7 +77,8 @@ def denoise(
         mask: True where a pixel is to be ignored and returned unchanged, as NaN and Inf are.
         strength: The share of the estimated noise to remove. Above 1, up to 5, the noise is taken
             as that many times as strong, which smooths more.
-        chroma: The same for colour noise alone, as a further factor.
+        luma, chroma: The same for brightness alone and for colour alone, as further factors.
+            ``luma=0`` removes only colour noise.
         mosaic: The pattern of a Bayer mosaic, such as ``"RGGB"``; ``"none"``; or ``"auto"`` to
             find it from the pixels. A mosaic comes back as a mosaic.
         stack: ``"auto"`` lets the planes of a stack help each other; ``"off"`` keeps them apart.
@@ -116,6 +118,7 @@ def denoise(
         strength=strength,
         adapt=adapt,
         despike=despike,
+        luma=luma,
         chroma=chroma,
         mosaic=mosaic,
         stack=stack,

@@ -175,12 +175,16 @@ def process(
     options: Options,
     progress: Progress | None = None,
     client: Any = None,
+    planning: Progress | None = None,
 ) -> list[tuple[str, Report]]:
-    """Write ``outputs``, and give each image's name and report. ``client`` is a Dask cluster's."""
+    """Write ``outputs``, and give each image's name and report. ``client`` is a Dask cluster's.
+
+    ``planning`` is that of ``Run``, for each image.
+    """
     outputs.check(file, also_read(source, options))
     notes, dtype = list(file.warnings), outputs.dtype
     runs = [
-        Run(_planes(image, mask, source, own, notes), own)
+        Run(_planes(image, mask, source, own, notes), own, planning)
         for image, mask, own in zip(
             file.images, _masks(file, source), _options_of_each(file, source, options), strict=True
         )

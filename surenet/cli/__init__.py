@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 
 from surenet.cli.arguments import build_parser
-from surenet.cli.messages import USER_ERRORS, fail, memory_errors, shown_warnings
+from surenet.cli.messages import USER_ERRORS, fail, memory_errors, shown_warnings, status
 
 _STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -31,7 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         with shown_warnings(), memory_errors():
-            return importlib.import_module(f"surenet.cli.{arguments.command}").run(arguments)
+            with status("starting surenet"):  # Importing torch takes seconds.
+                command = importlib.import_module(f"surenet.cli.{arguments.command}")
+            return command.run(arguments)
     except USER_ERRORS as error:
         return fail(error)
     except KeyboardInterrupt:

@@ -96,6 +96,7 @@ def _add_method(parser: argparse.ArgumentParser) -> None:
     add("--wavelet", help="an orthogonal PyWavelets name, such as haar or sym8")
     add("--levels", type=int, help="the depth of the transform (default: 4)")
     add("--strength", type=float, default=1.0, help="below 1 leaves grain; up to 5 smooths more")
+    add("--luma", type=float, default=1.0, help="a further strength for brightness noise alone")
     add("--chroma", type=float, default=1.0, help="a further strength for colour noise alone")
     add("--mosaic", default="auto", help="auto, none, or a Bayer pattern: RGGB, BGGR, GRBG, GBRG")
     add("--stack", help="auto uses the other planes; off, the default for .mrcs, keeps them apart")

@@ -20,6 +20,8 @@ from surenet.cli.messages import (
     progress_bar,
     say,
     shown_warnings,
+    stages,
+    status,
     warn,
 )
 from surenet.cli.options import options_from
@@ -74,7 +76,8 @@ def _inputs(arguments: Namespace, also_read: list[Path]) -> tuple[list[Input], l
     aside = list(map(str, also_read))
     if arguments.output and io.names_folder(arguments.output):
         aside.append(arguments.output)
-    search = Search(arguments.inputs, aside, arguments.recursive, arguments.output is None)
+    with status("looking for images"):
+        search = Search(arguments.inputs, aside, arguments.recursive, arguments.output is None)
     for row in search.left_out:
         if row.status == "failed":
             fail(row.notes[0], row.source)
@@ -146,7 +149,8 @@ class _Worker:
         stack = self.options.stack if arguments.stack else files.default_stack(source)
         options = files.varied(self.options, stack=stack)
         given = replace(self.given, path=source, series=task.series)
-        file = given.read()
+        with status(f"reading {source.name}"):
+            file = given.read()
         if arguments.recursive and file.provenance:
             why = "it is a result of surenet; leave out --recursive to denoise it again"
             warn(f"{source}: skipped, because {why}")
@@ -162,8 +166,8 @@ class _Worker:
                     f"{target} is out of date: {stale}; add --overwrite to make it again"
                 )
             warn(f"{target} is out of date, and is made again: {stale}", source)
-        with progress_bar("tile") as progress:
-            results = files.process(file, given, outputs, options, progress, self.client)
+        with stages(("finding the noise", "step"), ("denoising", "tile")) as (planning, progress):
+            results = files.process(file, given, outputs, options, progress, self.client, planning)
         for image, report in results:
             for message in report.warnings:
                 warn(message, source)

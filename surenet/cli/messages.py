@@ -2,6 +2,7 @@
 
 import errno
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,6 +91,51 @@ def progress_bar(unit: str, total: int | None = None) -> Iterator[Any]:
             bar.update(done - bar.n)
 
         yield progress
+
+
+@contextmanager
+def status(text: str) -> Iterator[None]:
+    """Show on a terminal what is going on, until the block ends."""
+    from tqdm import tqdm
+
+    shown = text.encode("ascii", "backslashreplace").decode()
+    with tqdm(desc=shown, bar_format="{desc} ...", disable=None, leave=False):
+        yield
+
+
+@contextmanager
+def stages(*names: tuple[str, str]) -> Iterator[list[Any]]:
+    """A ``progress`` callback for each stage's name and unit. They share one bar on a terminal.
+
+    A step may take many seconds, so the bar's clock goes on by itself.
+    """
+    from tqdm import tqdm
+
+    def callback(name: str, unit: str) -> Any:
+        def progress(done: int, total: int) -> None:
+            if bar.disable:
+                return
+            if name != bar.desc or done < bar.n:
+                bar.desc, bar.unit = name, unit
+                bar.reset(total)
+            bar.total = total
+            bar.update(done - bar.n)
+
+        return progress
+
+    def tick() -> None:
+        while not ended.wait(1):
+            bar.refresh()
+
+    ended = threading.Event()
+    with tqdm(desc=names[0][0], unit=names[0][1], total=1, disable=None, leave=False) as bar:
+        clock = threading.Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield [callback(*each) for each in names]
+        finally:
+            ended.set()
+            clock.join()
 
 
 def _named(text: str, about: object) -> str:

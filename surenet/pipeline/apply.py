@@ -19,7 +19,7 @@ from surenet.denoisers.parts import noise_in_parts
 from surenet.estimation.settling import settled, settling_extent
 from surenet.noise import Noise
 from surenet.pipeline.planes import Planes, Window
-from surenet.pipeline.strength import with_strength
+from surenet.pipeline.strength import in_part, with_strength
 from surenet.shrinkers import Shrinker
 from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
@@ -58,6 +58,7 @@ class Plan:
     level: Tensor
     strength: float = 1.0
     despike: bool = False
+    luma: float = 1.0
     chroma: float = 1.0
     mosaic: bool = False
     blend: float = 0.0
@@ -122,7 +123,7 @@ class Plan:
             estimate = self._together(pixels, noise)
         else:
             estimate = self._apart(pixels, noise)
-        return estimate if self.strength >= 1 else pixels.lerp(estimate, self.strength)
+        return in_part(pixels, estimate, self.strength, self.luma, self.chroma)
 
     def _apart(self, pixels: Tensor, noise: Noise) -> Tensor:
         own, restore = self.prepare(pixels, noise)
@@ -149,7 +150,9 @@ class Plan:
         They are unlike the planes that the mixture was weighed on, so its leader works alone.
         """
         assert self.model is not None
-        return with_strength(partial(noise_in_parts, self.model.leader), own, 1, self.chroma)
+        return with_strength(
+            partial(noise_in_parts, self.model.leader), own, 1, self.luma, self.chroma
+        )
 
     def prepare(self, pixels: Tensor, noise: Noise) -> tuple[Frame, Any]:
         """``frame.prepare``, in float32: few GPUs have more, and only an offset needs it."""
@@ -160,7 +163,7 @@ class Plan:
     def noise_in(self, own: Frame) -> Tensor:
         """The noise that the model finds in each plane alone."""
         assert self.model is not None
-        return with_strength(self.model.noise_in, own, self.strength, self.chroma)
+        return with_strength(self.model.noise_in, own, self.strength, self.luma, self.chroma)
 
 
 def _copied(model: Mixture, precision: torch.dtype | None) -> Mixture:

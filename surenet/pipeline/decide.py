@@ -24,7 +24,10 @@ def decide(group: Group, options: Options) -> Plan:
     models = options.trained_models(planes.color, line=1 in planes.size)
     level = typical_level(group.load()[0])
     plan = Plan(planes.channel, planes.samples, group.found.noise, None, level)
-    plan = replace(plan, strength=options.strength, chroma=options.chroma)
+    if planes.channels > 1:
+        plan = replace(plan, strength=options.strength, luma=options.luma, chroma=options.chroma)
+    else:  # A grey image is all brightness.
+        plan = replace(plan, strength=options.strength * options.luma)
     plan = replace(plan, despike=options.despike, mosaic=planes.mosaic)
     if group.silent:
         return plan
@@ -39,9 +42,10 @@ def decide(group: Group, options: Options) -> Plan:
         models = {name: tuned[name] or model for name, model in models.items()}
         plan = replace(plan, adapted=any(tuned.values()))
     # A strength above 1 overstates the noise, and the mixture must not undo that.
-    mixture = _mixed(models, overstated(frame, options.strength), group, options)
-    if options.chroma > 1 and mixture.weights.shape[1] > 1:
-        mixture.weights[:, 1] = 0  # Nor may it put back colour noise that is to be overstated.
+    mixture = _mixed(models, overstated(frame, plan.strength), group, options)
+    for part, factor in enumerate((plan.luma, plan.chroma)):
+        if factor > 1 and mixture.weights.shape[1] > 1:
+            mixture.weights[:, part] = 0  # Nor may it put back either part, if that is overstated.
     plan = replace(plan, model=mixture).on(options.place)
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
         plan = with_stack_method(plan, group, options.seed)

@@ -144,7 +144,9 @@ def least_squares(plan: Plan) -> Plan:
     Only this plan's slopes tell its error. Another's squared error is that plus the square of the
     difference between their results.
     """
-    return plan if plan.strength == plan.chroma == 1 else replace(plan, strength=1.0, chroma=1.0)
+    if plan.strength == plan.luma == plan.chroma == 1:
+        return plan
+    return replace(plan, strength=1.0, luma=1.0, chroma=1.0)
 
 
 def despiked(plan: Plan, pixels: Tensor, noise: Noise) -> tuple[Plan, Tensor]:

@@ -42,6 +42,7 @@ class Options:
     strength: float = 1.0
     adapt: int = 0
     despike: bool = False
+    luma: float = 1.0
     chroma: float = 1.0
     mosaic: str = "auto"
     stack: str = "auto"
@@ -57,7 +58,7 @@ class Options:
                         f"{name} must be a whole number from {least} to 2^62, not {value!r}"
                     )
                 setattr(self, name, int(value))
-        for name in "strength", "chroma":
+        for name in "strength", "luma", "chroma":
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) <= _STRONGEST:
                 raise InputError(f"{name} must be from 0 to {_STRONGEST}, not {value!r}")

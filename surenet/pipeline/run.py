@@ -29,15 +29,23 @@ TileFunction = Callable[[Axes, list[Plan], Tile, Any, Any, dict[str, Any]], np.n
 
 
 class Run:
-    """The plans for an array. Making one reads a sample; ``write`` reads the rest."""
+    """The plans for an array. Making one reads a sample; ``write`` reads the rest.
 
-    def __init__(self, planes: Planes, options: Options) -> None:
+    ``planning`` is told of the steps before the first tile: the noise, and then each group's plan.
+    """
+
+    def __init__(self, planes: Planes, options: Options, planning: Progress | None = None) -> None:
         keep_freed_memory()
+        planning = planning or (lambda done, total: None)
+        planning(0, 1 + len(planes.groups()))
         self.options = options
         split = not any(model.color for model in options.given.values())
         self.groups = find_groups(planes, options.stated, split, options.mosaic)
         self.planes = replace(planes, maps=self.groups[0].sample.planes.maps)
-        self.plans = [decide(group, options) for group in self.groups]
+        self.plans: list[Plan] = []
+        for done, group in enumerate(self.groups, 1):
+            planning(done, 1 + len(self.groups))
+            self.plans.append(decide(group, options))
         self.warnings = list(dict.fromkeys(w for g in self.groups for w in g.found.warnings))
         self._windows = self._stack_windows()
         self.function = self.windowed(denoise_tile)

@@ -52,7 +52,7 @@ def with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
     count = min(4, 2 + total // 10**8) * max(1, _TRIAL_PLANES // planes.depth)
     order = sorted(range(len(windows)), key=lambda i: -choice.liveliness(stacks[i]))
     trials = [_trial(plan, group, windows[i]) for i in order[:count]]
-    plain = replace(plan, chroma=1.0)
+    plain = replace(plan, luma=1.0, chroma=1.0)
     name, blend = choice.choose(names, trials, plain.noise_in_combinations, plain.alone, generator)
     if name == "off":
         return plan

@@ -5,7 +5,6 @@ from dataclasses import replace
 from torch import Tensor
 
 from surenet.denoisers.frame import Frame, Remover
-from surenet.transforms import from_opponent, to_opponent
 
 
 def overstated(frame: Frame, strength: float) -> Frame:
@@ -13,22 +12,37 @@ def overstated(frame: Frame, strength: float) -> Frame:
     return replace(frame, pixels=frame.pixels / strength) if strength > 1 else frame
 
 
-def with_strength(remove: Remover, frame: Frame, strength: float, chroma: float) -> Tensor:
+def with_strength(
+    remove: Remover, frame: Frame, strength: float, luma: float, chroma: float
+) -> Tensor:
     """What ``remove`` finds if the noise is ``strength`` times as strong, where that is above 1.
 
     Subtracting more than the noise would add noise of the opposite sign. Dividing the pixels
-    overstates the noise instead, so that weak detail goes with it. ``chroma`` is a further factor
-    for colour differences; below 1, it is the share of their noise that is removed.
+    overstates the noise instead, so that weak detail goes with it. ``luma`` and ``chroma`` are
+    further factors, for brightness and for colour differences. Those below 1 are for ``in_part``.
     """
-    strength = max(strength, 1)
-    if chroma == 1 or not frame.rgb:
+    strength, luma, chroma = (max(factor, 1) for factor in (strength, luma, chroma))
+    if luma == chroma == 1 or not frame.rgb:
         if strength == 1:
             return remove(frame)
         return strength * remove(overstated(frame, strength))
+    luma, chroma = strength * luma, strength * chroma
+    pixels = _scaled(frame.pixels, 1 / luma, 1 / chroma)
+    return _scaled(remove(replace(frame, pixels=pixels)), luma, chroma)
 
-    def scaled(x: Tensor, brightness: float, color: float) -> Tensor:
-        factors = x.new_tensor([brightness, *[color] * (x.shape[1] - 1)])
-        return from_opponent(to_opponent(x) * factors[:, None, None])
 
-    pixels = scaled(frame.pixels, 1 / strength, 1 / (strength * max(chroma, 1)))
-    return scaled(remove(replace(frame, pixels=pixels)), strength, strength * chroma)
+def in_part(noisy: Tensor, estimate: Tensor, strength: float, luma: float, chroma: float) -> Tensor:
+    """The estimate with only a share of the noise removed, for each factor that is below 1.
+
+    This works on the image's own values, so that a factor of 0 leaves its part exactly as it was.
+    """
+    strength, luma, chroma = (min(factor, 1) for factor in (strength, luma, chroma))
+    if (luma < 1 or chroma < 1) and noisy.shape[1] > 1:
+        estimate = noisy - _scaled((noisy - estimate).nan_to_num(0, 0, 0), luma, chroma)
+    return estimate if strength == 1 else noisy.lerp(estimate, strength)
+
+
+def _scaled(x: Tensor, luma: float, chroma: float) -> Tensor:
+    """Scale the mean of the channels, and their differences from it."""
+    mean = x.mean(1, keepdim=True)
+    return luma * mean + chroma * (x - mean)

@@ -20,6 +20,7 @@ from surenet.denoisers.network import Network, NetworkDenoiser
 from surenet.errors import InputError
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
+from surenet.transforms import Decimated, Stationary
 from surenet.utils.atomic import atomic_path
 from surenet.utils.devices import own_defaults
 
@@ -136,8 +137,10 @@ def locate(name: str | os.PathLike[str]) -> Path:
 def recipe_of(model: Denoiser) -> dict[str, Any]:
     """All that is needed, beside the tensors, to build ``model`` again."""
     shrinker, transform = model.shrinker, model.transform
-    # A subclass of a built-in method is code of the user's, which a recipe cannot rebuild.
-    method = shrinker.method if type(shrinker) in (Network, *METHODS.values()) else Shrinker.method
+    # A subclass of a method or a transform is code of the user's, which a recipe cannot rebuild.
+    known = type(shrinker) in (Network, *METHODS.values())
+    known &= type(transform) in (Decimated, Stationary)
+    method = shrinker.method if known else Shrinker.method
     return {
         "method": method,
         "transform": transform.kind,

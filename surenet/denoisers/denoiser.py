@@ -13,7 +13,7 @@ from surenet.errors import InputError
 from surenet.noise import Gaussian, Noise
 from surenet.noise.gaussian import as_noise
 from surenet.shrinkers.base import Shrinker, Subbands
-from surenet.transforms import Transform, from_opponent, to_opponent
+from surenet.transforms import Transform, Wavelet, from_opponent, to_opponent
 from surenet.transforms.borders import mirror
 from surenet.transforms.symmetries import PASSES, View
 from surenet.utils.devices import plain_tensors
@@ -89,7 +89,9 @@ class Denoiser(nn.Module):
 
     def divergence(self, batch: Tensor, noise: Gaussian) -> Tensor | None:
         """Each item's exact divergence under white noise, or None if there is no cheap one."""
-        shape = batch.shape[2:]
+        shape, transform = batch.shape[2:], self.transform
+        if not isinstance(transform, Wavelet):
+            return None
         # The weights take memory in the square of a side.
         if not self.shrinker.pointwise or self.passes > 1 or max(shape) > 1024 or not noise.sigma:
             return None
@@ -103,7 +105,7 @@ class Denoiser(nn.Module):
             details = [d if d.requires_grad else d.requires_grad_() for d in bands.details]
             total = torch.stack([level.sum() for level in self.shrinker(bands).details]).sum()
             slopes = torch.autograd.grad(total, details, create_graph=wanted)
-        weights = self.transform.self_weights(shape)
+        weights = transform.self_weights(shape)
         lost = [(1 - s) * w.to(s.dtype).to(s.device) for s, w in zip(slopes, weights, strict=True)]
         return batch[0].numel() - torch.cat([x.reshape(len(batch), -1) for x in lost], 1).sum(1)
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from surenet.noise import measured
 from surenet.noise.values import white_like
-from surenet.transforms import Transform
+from surenet.transforms import Transform, Wavelet
 from surenet.transforms.borders import wide_mean
 
 if TYPE_CHECKING:
@@ -52,8 +53,17 @@ class Deviation:
 
     def profile(self, transform: Transform, channels: int, color: bool) -> Tensor | None:
         """(batch or 1, channel, level, orientation); with ``color``, of the opponent channels."""
-        if self.spectrum is None or isinstance(self.spectrum, Tensor):
-            return self.spectrum
+        if self.spectrum is None:
+            return None
+        if isinstance(self.spectrum, Tensor):
+            if self.spectrum.shape[-1] == transform.orientations or transform.ndim == 1:
+                return self.spectrum
+            # Binned noise is described in Haar's orientations, which a user's transform lacks.
+            level = self.spectrum.square().mean(-1, keepdim=True).sqrt()
+            return level.expand(-1, -1, -1, transform.orientations)
+        if not isinstance(transform, Wavelet):
+            own = measured.deviations(transform, self.spectrum, channels, color)
+            return (own / measured.deviations(transform, None, channels, color))[None]
         profile = self.spectrum.profile(transform, channels, color)
         return None if profile is None else profile[None]
 
@@ -68,7 +78,12 @@ class Deviation:
         profile = self.profile(transform, like.shape[1], color)
         if profile is not None:
             profile = profile.to(like.dtype).to(like.device).expand(len(like), -1, -1, -1)
-            units = [level[(..., *[None] * ndim)] for level in profile.unbind(2)]
+        sizes = profile
+        if not isinstance(transform, Wavelet):  # Its filters need not have unit norm.
+            norms = measured.deviations(transform, None, 1, False).to(like)
+            sizes = norms.expand(*like.shape[:2], -1, -1) * (1 if profile is None else profile)
+        if sizes is not None:
+            units = [level[(..., *[None] * ndim)] for level in sizes.unbind(2)]
         if (variance := self.pixel_variance()) is not None:
             # Each opponent channel draws on all three colours.
             variance = variance.mean(1, keepdim=True) if color else variance

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from surenet.transforms import Transform
+from surenet.transforms import Transform, Wavelet
 from surenet.transforms.borders import local_mean
 
 
@@ -18,6 +18,7 @@ def parent_energy(energies: list[Tensor], transform: Transform, level: int) -> T
         return child.mean(2, keepdim=True).expand_as(child)
     parent = energies[level + 1]
     if transform.period > 1:
+        assert isinstance(transform, Wavelet)
         start = len(transform.bank[0]) // 2 - 1  # Half of the coefficients that a border adds.
         for axis in range(-transform.ndim, 0):
             parent = parent.repeat_interleave(2, axis).narrow(axis, start, child.shape[axis])

@@ -12,6 +12,7 @@ from surenet.errors import InputError
 from surenet.shrinkers import Shrinker
 from surenet.shrinkers.methods import METHODS, make_shrinker
 from surenet.training.config import Config
+from surenet.transforms import Wavelet
 
 
 def build_model(
@@ -47,6 +48,8 @@ def _of_shrinker(config: Config, shrinker: Shrinker | None) -> Denoiser:
                 f"shrinker must be a surenet.shrinkers.Shrinker of {channels} channels, to fit "
                 "config key 'color'"
             )
+        if (config.correlated or config.simulated) and not isinstance(shrinker.transform, Wavelet):
+            raise InputError("config keys 'correlated' and 'simulated' need a wavelet transform")
         if config.init:
             checkpoint.load(config.init, shrinker=shrinker)
         return Denoiser(shrinker, config.passes or 1)

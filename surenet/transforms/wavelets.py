@@ -1,10 +1,9 @@
 """Decimated and stationary wavelet transforms of any size, over the last one to three axes."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,11 +11,12 @@ from torch.nn.functional import pad
 
 from surenet.errors import InputError
 from surenet.transforms import filters
+from surenet.transforms.base import Transform
 from surenet.transforms.borders import local_mean, mirror
 
 
 @dataclass(frozen=True)
-class Transform(ABC):
+class Wavelet(Transform):
     """A separable wavelet transform with mirrored borders.
 
     The filters have unit norm, so white noise has the same variance in every subband as in the
@@ -24,10 +24,10 @@ class Transform(ABC):
     binary order, with a 1 for each high-pass axis: in 2-D, PyWavelets' "ad", "da", "dd".
     """
 
-    wavelet: str
-    levels: int
+    # Without ``field``, the inherited properties would count as defaults.
+    wavelet: str = field()
+    levels: int = field()
     ndim: int = 2
-    kind: ClassVar[str]
 
     def __post_init__(self) -> None:
         filters.orthogonal_taps(self.wavelet)
@@ -46,7 +46,6 @@ class Transform(ABC):
 
     @property
     def reach(self) -> int:
-        """How many pixels away an input can change an output, through one coefficient."""
         return (len(self.bank[0]) - 1) * (2**self.levels - 1)
 
     @property
@@ -54,13 +53,7 @@ class Transform(ABC):
         """How many mirrored pixels surround the image in every subband."""
         return 0
 
-    @property
-    @abstractmethod
-    def period(self) -> int:
-        """The smallest shift of the input that only shifts the subbands."""
-
     def analyse(self, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Each level's low-pass (batch, channel, *space) and details (.., orientation, *space)."""
         lows, details = [], []
         for axis in range(-self.ndim, 0):
             x = mirror(x, axis, self.margin, self.margin)
@@ -74,7 +67,6 @@ class Transform(ABC):
         return lows, details
 
     def synthesise(self, low: Tensor, details: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
-        """The image of spatial ``shape`` that has this coarsest low-pass and these details."""
         for level in reversed(range(self.levels)):
             finer = details[level - 1].shape if level else [n + 2 * self.margin for n in shape]
             bands = [low, *details[level].unbind(-self.ndim - 1)]
@@ -85,7 +77,6 @@ class Transform(ABC):
         return self.interior(low)
 
     def _support_means(self, x: Tensor) -> list[Tensor]:
-        """For each level, the mean of a positive ``x`` over the pixels that a coefficient spans."""
         means = []
         for axis in range(-self.ndim, 0):
             x = mirror(x, axis, self.margin, self.margin)
@@ -101,14 +92,6 @@ class Transform(ABC):
     def interior(self, band: Tensor) -> Tensor:
         """A subband without the margin that was mirrored around the image."""
         return band[(..., *[slice(self.margin, -self.margin or None)] * self.ndim)]
-
-    def _unread(self, level: int) -> int:
-        """How many samples at each end of a level's details have no say in the image."""
-        return 0
-
-    def spacing(self, level: int) -> int:
-        """The distance in samples between a level's coefficients whose noise is independent."""
-        return 1
 
     def power_responses(self, frequencies: Tensor) -> Tensor:
         """``|H(f)|^2`` of each level's low-pass and high-pass along one axis, (levels, 2, f).
@@ -155,7 +138,7 @@ class Transform(ABC):
     def _merge(self, low: Tensor, high: Tensor, axis: int, level: int, size: int) -> Tensor: ...
 
 
-class Decimated(Transform):
+class Decimated(Wavelet):
     """The decimated transform: the coefficients of PyWavelets' ``wavedecn(mode="symmetric")``."""
 
     kind = "dwt"
@@ -171,7 +154,7 @@ class Decimated(Transform):
         return filters.merge(low, high, self.bank, axis, size)
 
 
-class Stationary(Transform):
+class Stationary(Wavelet):
     """The undecimated transform of the image with a mirrored margin of ``reach`` pixels.
 
     All subbands have one shape and are centred on the pixels, so a parent lies over its child.
@@ -180,15 +163,8 @@ class Stationary(Transform):
     kind = "swt"
 
     @property
-    def period(self) -> int:
-        return 1
-
-    @property
     def margin(self) -> int:
         return self.reach
-
-    def spacing(self, level: int) -> int:
-        return 2**level
 
     def _unread(self, level: int) -> int:
         return self.margin - sum(self._halves(finer)[1] for finer in range(level + 1))
@@ -241,7 +217,7 @@ def separable_bands(factors: Sequence[Tensor]) -> Tensor:
 
 def make_transform(
     kind: str, wavelet: str | None = None, levels: int | None = None, ndim: int = 2
-) -> Transform:
+) -> Wavelet:
     """``"swt"`` (Haar by default) or ``"dwt"`` (sym8 by default), of four levels by default."""
     levels = 4 if levels is None else levels
     if kind == "swt":

@@ -40,6 +40,8 @@ NOISES = {
         2, read=8, width=(0.5, 1, 1), white=0.2, opponent=(2, 1, 1)
     ),
     "per-channel": models.parse("gaussian:sigma=20+poisson:gain=3+correlated:sigma=15,width=0.5"),
+    "speckle": models.Speckle(16),
+    "rician": models.Rician(20),
     "own": Proportional(3),
 }
 pytestmark = pytest.mark.filterwarnings("ignore::surenet.SurenetWarning")

@@ -12,6 +12,7 @@ import surenet
 from surenet import io
 from surenet.api.files import default_stack, mosaic_of
 from surenet.io.boxes import Box
+from surenet.noise.parsing import resolve
 from surenet.pipeline.planes import as_array
 from surenet.utils.axes import resolve_axes
 from surenet.viewer.lazy import Remembered
@@ -67,7 +68,7 @@ def preview(source: Source, settings: Settings, progress: Progress) -> Outcome:
         return data[tuple(box)], None if mask is None else mask[tuple(box)]
 
     # `estimate_noise` cannot be told of a mosaic, so a labelled one is estimated from the view.
-    if options["mosaic"] == "auto":
+    if options["mosaic"] == "auto" and not settings.stated.strip():
         whole, hidden = cut(channel)
         options["noise"] = surenet.estimate_noise(
             whole, kind=settings.noise, axes=options["axes"], mask=hidden
@@ -137,8 +138,13 @@ class _Sliced:
 
 
 def _options(source: Source, settings: Settings) -> dict[str, Any]:
-    origin = source.origin
-    return settings.changed_options() | {
+    origin, options = source.origin, settings.changed_options()
+    if origin and origin.channels > 1 and "noise" in options:
+        # As with the command, a stated noise describes the file, and may have a part a channel.
+        stated = resolve(options["noise"], None)
+        if not isinstance(stated, str):
+            options["noise"] = stated.channel(origin.channel, origin.channels)
+    return options | {
         "axes": settings.axes_for(source),
         "mask": origin.mask if origin else None,
         "mosaic": mosaic_of(io.Image(origin.data, mosaic=origin.mosaic)) if origin else "auto",

@@ -9,6 +9,17 @@ contributions:
     - id: surenet.reader
       title: Open an image with its axes and scale
       python_name: surenet.viewer.reader:get_reader
+    - id: surenet.writer
+      title: Save an image with its metadata
+      python_name: surenet.viewer.writer:write_layers
+  writers:
+    - command: surenet.writer
+      display_name: with metadata
+      layer_types: ["image+"]
+      filename_extensions: [
+        ".tif", ".tiff", ".png", ".jpg", ".jpeg", ".npy", ".fits", ".mrc", ".zarr", ".dng", ".nii",
+        ".gz", ".dcm", ".mp4", ".mov", ".mkv", ".avi"
+      ]
   widgets:
     - command: surenet.panel
       display_name: Denoise

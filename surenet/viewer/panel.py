@@ -4,6 +4,7 @@ import logging
 import threading
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
@@ -11,13 +12,24 @@ import numpy as np
 from magicgui import widgets
 from napari.settings import get_settings
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QApplication, QLabel, QPlainTextEdit, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QApplication,
+    QFileDialog,
+    QLabel,
+    QOpenGLWidget,
+    QPlainTextEdit,
+    QProgressBar,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt.utils import FunctionWorker
 
+from surenet import io
 from surenet.errors import InputError, SurenetWarning
 from surenet.viewer import results
 from surenet.viewer.settings import Settings
-from surenet.viewer.source import Source
+from surenet.viewer.source import Source, channels_with
+from surenet.viewer.writer import write_layers
 
 if TYPE_CHECKING:
     from surenet.viewer.jobs import Outcome
@@ -32,6 +44,10 @@ _NOISES = (
     "correlated",
     "correlated-poisson-gaussian",
 )
+_STATED = (
+    "A sigma such as 12, a model such as poisson-gaussian:gain=2,offset=100,read=3, "
+    "or a JSON file from surenet inspect or calibrate"
+)
 _LAZY_NOTE = (
     "The layers are lazy: other planes are denoised when you move to them. To keep napari "
     "responsive meanwhile, turn on Preferences > Experimental > Render Images Asynchronously."
@@ -44,21 +60,22 @@ class _Cancelled(Exception):
 
 @dataclass
 class _Job:
-    """One press of a button. ``name`` is that of the function in ``jobs``.
+    """One press of a button. ``name`` is that of the function in ``jobs``, or "save".
 
     The panel polls ``tiles``, the count done and in all. A signal of its own would crash the
     program if the job's thread emitted it after the panel had been closed.
     """
 
     name: str
-    source: Source
+    sources: list[Source]
     settings: Settings
+    to_save: tuple[str, list[tuple]] | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     warnings: list[str] = field(default_factory=list)
     tiles: tuple[int, int] = (0, 0)
 
-    def work(self) -> "Outcome | str":
-        """The outcome, or a message in its place."""
+    def work(self) -> "list[Outcome] | str":
+        """The outcome for each source, or a message in its place."""
 
         def progress(done: int, total: int) -> None:
             if self.cancelled.is_set():
@@ -66,10 +83,13 @@ class _Job:
             self.tiles = done, total
 
         try:
+            if self.to_save:
+                return f"Saved {write_layers(*self.to_save, progress)[0]}"
             # This imports torch, which takes seconds, so it happens in the job's own thread.
             from surenet.viewer import jobs
 
-            return getattr(jobs, self.name)(self.source, self.settings, progress)
+            function = getattr(jobs, self.name)
+            return [function(source, self.settings, progress) for source in self.sources]
         except _Cancelled:
             return "Cancelled."
         except Exception as error:
@@ -97,9 +117,12 @@ class Panel(QWidget):
         self.form = widgets.Container(widgets=[self.layer, *_setting_widgets()])
         self.preview = widgets.PushButton(text="Preview", tooltip="Denoise the part in view")
         self.denoise = widgets.PushButton(text="Denoise", tooltip="Denoise the whole layer")
+        self.save = widgets.PushButton(text="Save…", tooltip="Save the result, with its metadata")
         self.cancel = widgets.PushButton(text="Cancel")
         self._buttons = widgets.Container(
-            widgets=[self.preview, self.denoise, self.cancel], layout="horizontal", labels=False
+            widgets=[self.preview, self.denoise, self.save, self.cancel],
+            layout="horizontal",
+            labels=False,
         )
         self.progress = QProgressBar()
         # Messages hold the names of layers and files, which must not be taken for HTML.
@@ -113,6 +136,7 @@ class Panel(QWidget):
 
         self.preview.native.clicked.connect(partial(self._start, "preview"))
         self.denoise.native.clicked.connect(partial(self._start, "run"))
+        self.save.native.clicked.connect(self._save)
         self.cancel.native.clicked.connect(self._cancel)
         self._poll = QTimer(self, interval=100)
         self._poll.timeout.connect(self._show_progress)
@@ -121,6 +145,7 @@ class Panel(QWidget):
         events = napari_viewer.layers.events
         for event in (events.inserted, events.removed, events.renamed):
             event.connect(self._list_layers)
+        events.removing.connect(self._make_canvas_current)
         napari_viewer.layers.selection.events.active.connect(self._follow_selection)
         self._follow_selection()
         self._set_job(None)
@@ -133,17 +158,29 @@ class Panel(QWidget):
         images = [each for each in self._viewer.layers if isinstance(each, napari.layers.Image)]
         return [(layer.name, layer) for layer in images if results.kind_of(layer) is None]
 
+    def _make_canvas_current(self, _: Any) -> None:
+        """On removing a layer, napari 0.10 sends its waiting OpenGL commands to whichever context
+        is current. After a click in a dock that is not the canvas's, and the next drawing crashes.
+        """
+        top: Any = self
+        while top.parentWidget():  # A floating dock is a window of its own.
+            top = top.parentWidget()
+        for canvas in top.findChildren(QOpenGLWidget)[:1]:
+            canvas.makeCurrent()
+
     def _list_layers(self, _: Any = None) -> None:
         self.layer.reset_choices()
 
     def _follow_selection(self, _: Any = None) -> None:
         self.layer.reset_choices()
-        if (active := self._viewer.layers.selection.active) in self.layer.choices:
+        active = self._viewer.layers.selection.active
+        # Adding a job's layers stirs the selection, which must not undo the user's choice here.
+        if not self.busy and active in self.layer.choices:
             self.layer.value = active
 
     def _set_job(self, job: _Job | None, status: str = "") -> None:
         self._job = job
-        self.preview.enabled = self.denoise.enabled = job is None
+        self.preview.enabled = self.denoise.enabled = self.save.enabled = job is None
         self.cancel.enabled = job is not None
         self._show_progress()
         (self._poll.start if job else self._poll.stop)()
@@ -155,13 +192,37 @@ class Panel(QWidget):
             self.status.setText("Open an image first.")
             return
         settings = Settings(**{key: self.form[key].value for key in asdict(Settings())})
+        chosen = self._channels() if settings.all_channels else [self.layer.value]
         try:
-            job = _Job(name, Source.of(self.layer.value, self._viewer.dims), settings)
+            job = _Job(name, [Source.of(layer, self._viewer.dims) for layer in chosen], settings)
         except Exception as error:
             self.status.setText(_message(error))
             return
-        self._set_job(job, f"Denoising {job.source.name}…")
         self.details.clear()
+        self._launch(job, f"Denoising {', '.join(source.name for source in job.sources)}…")
+
+    def _channels(self) -> list[Any]:
+        return channels_with(self.layer.value, list(self.layer.choices))
+
+    def _save(self, *_: Any) -> None:
+        source = self.layer.value
+        if source is None or results.latest_result(self._viewer, source) is None:
+            self.status.setText("Press Denoise first.")
+            return
+        origin = Source.of(source, self._viewer.dims).origin
+        channels = self._channels() if origin else [source]
+        found = [results.latest_result(self._viewer, layer) for layer in channels]
+        usual = origin.path if origin and origin.path.suffix else Path(f"{source.name}.tif")
+        suggestion = str(usual.parent / io.output_name(usual, "_denoised"))
+        if path := QFileDialog.getSaveFileName(self, "Save the result", suggestion)[0]:
+            layers = [each.as_layer_data_tuple() for each in found if each is not None]
+            job = _Job("save", [], Settings(), (path, layers))
+            if len(layers) < len(found):
+                job.warnings.append("channels that were not denoised are saved as they were")
+            self._launch(job, "Saving…")
+
+    def _launch(self, job: _Job, status: str) -> None:
+        self._set_job(job, status)
         self.destroyed.connect(lambda *_, stop=job.cancelled: stop.set())
         worker = FunctionWorker(job.work)
         worker.warned.connect(self._note_warning)
@@ -178,42 +239,47 @@ class Panel(QWidget):
         done, total = self._job.tiles if self._job else (0, 0)
         # Qt's animated bar for work of unknown length would redraw the whole window all the time.
         self.progress.setRange(0, total or 1)
-        self.progress.setFormat("tile %v of %m" if total else "preparing")
+        self.progress.setFormat("tile %v of %m" if total else "finding the noise")
         self.progress.setValue(done)
 
     def _note_warning(self, warning: tuple) -> None:
         if self._job and isinstance(warning[0], SurenetWarning):
             self._job.warnings.append(str(warning[0]))
 
-    def _finish(self, outcome: "Outcome | str") -> None:
+    def _finish(self, outcomes: "list[Outcome] | str") -> None:
         job = self._job
         assert job is not None
-        if job.cancelled.is_set():
+        if isinstance(outcomes, str):
+            self._set_job(None, "\nWarning: ".join([outcomes, *job.warnings]))
+        elif job.cancelled.is_set():
             self._set_job(None, "Cancelled.")
-        elif isinstance(outcome, str):
-            self._set_job(None, outcome)
         else:
             self.cancel.enabled = False
-            self.details.setPlainText(_details(job, outcome))
+            pairs = list(zip(job.sources, outcomes, strict=True))
+            self.details.setPlainText(_details(job, pairs))
             results.remove_previews(self._viewer)
-            self._add_layers(job, outcome, 0)
+            waiting = [
+                (source, picture, own.report.to_dict(), job.settings.axes_for(source))
+                for source, own in pairs
+                for picture in own.pictures
+            ]
+            lines = [f"{_label(job, source)}{own.report}" for source, own in pairs]
+            word = "Preview" if job.name == "preview" else "Done"
+            self._add_layers(waiting, f"{word}: " + "\n".join(lines))
 
-    def _add_layers(self, job: _Job, outcome: "Outcome", index: int) -> None:
+    def _add_layers(self, waiting: list[Any], status: str) -> None:
         """Add one layer, and the next once the viewer has had its turn."""
-        if index == len(outcome.pictures):
-            self._set_job(
-                None, f"{'Preview' if job.name == 'preview' else 'Done'}: {outcome.report}"
-            )
+        if not waiting:
+            self._set_job(None, status)
             return
         try:
-            report = outcome.report.to_dict()
-            results.add_picture(self._viewer, job.source, outcome.pictures[index], report)
+            results.add_picture(self._viewer, *waiting[0])
         except Exception as error:
             self._set_job(None, _message(error))
             return
         # A timer that belongs to the panel dies with it.
         timer = QTimer(self, singleShot=True)
-        timer.timeout.connect(partial(self._add_layers, job, outcome, index + 1))
+        timer.timeout.connect(partial(self._add_layers, waiting[1:], status))
         timer.timeout.connect(timer.deleteLater)
         timer.start(20)
 
@@ -223,8 +289,12 @@ def _setting_widgets() -> list[Any]:
     default = Settings()
     axes = widgets.LineEdit(name="axes", label="Axes", tooltip="Letters such as TZYX or YXS")
     axes.native.setPlaceholderText("from the layer")
+    stated = widgets.LineEdit(name="stated", label="Stated noise", tooltip=_STATED)
+    stated.native.setPlaceholderText("none: estimate it")
     return [
+        widgets.CheckBox(name="all_channels", text="All channels", value=default.all_channels),
         widgets.ComboBox(name="noise", label="Noise", choices=_NOISES, value=default.noise),
+        stated,
         widgets.ComboBox(name="model", label="Model", choices=("auto", "fast", "best")),
         widgets.FloatSpinBox(
             name="strength", label="Strength", value=default.strength, min=0, max=5, step=0.1
@@ -235,14 +305,22 @@ def _setting_widgets() -> list[Any]:
     ]
 
 
-def _details(job: _Job, outcome: "Outcome") -> str:
-    source, report = job.source, outcome.report
-    parts = [f"Noise: {report.noise}\nAxes: {job.settings.axes_for(source)}"]
-    parts += [f"Warning: {text}" for text in dict.fromkeys(job.warnings + report.warnings)]
-    lazy = not isinstance(outcome.pictures[0].levels[0], np.ndarray)
+def _label(job: _Job, source: Source) -> str:
+    return f"{source.name}: " if len(job.sources) > 1 else ""
+
+
+def _details(job: _Job, pairs: "list[tuple[Source, Outcome]]") -> str:
+    source, first = pairs[0]
+    noises = "".join(f"Noise: {_label(job, each)}{own.report.noise}\n" for each, own in pairs)
+    parts = [f"{noises}Axes: {job.settings.axes_for(source)}"]
+    said = {text: _label(job, each) for each, own in pairs for text in own.report.warnings}
+    said = dict.fromkeys(job.warnings, "") | said
+    parts += [f"Warning: {label}{text}" for text, label in said.items()]
+    lazy = not isinstance(first.pictures[0].levels[0], np.ndarray)
     if lazy and not get_settings().experimental.async_:
         parts.append(_LAZY_NOTE)
     parts.append(f"Command:\n{job.settings.command(source)}")
     if job.name == "run":
-        parts.append(f"For a methods section:\n{report.methods_text}")
+        texts = (_label(job, each) + own.report.methods_text for each, own in pairs)
+        parts.append("\n".join(["For a methods section:", *texts]))
     return "\n\n".join(parts)

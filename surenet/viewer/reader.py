@@ -8,6 +8,7 @@ import numpy as np
 
 from surenet import io
 from surenet.errors import InputError
+from surenet.io.formats import DICOM, lookup
 from surenet.io.units import NAMES
 from surenet.viewer.lazy import from_file
 from surenet.viewer.source import Origin
@@ -17,7 +18,10 @@ _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[tuple]] | None:
     """``read_layers`` if it can open the path. Several files as one stack are left to napari."""
-    return read_layers if not isinstance(path, list) and io.is_image(path) else None
+    if isinstance(path, list):
+        return None
+    series = Path(path).is_dir() and any(lookup(each) is DICOM for each in Path(path).iterdir())
+    return read_layers if series or io.is_image(path) else None
 
 
 def read_layers(path: str) -> list[tuple]:
@@ -27,7 +31,7 @@ def read_layers(path: str) -> list[tuple]:
     # Qt takes a text for HTML if its first line has a tag, so file names go on the second.
     try:
         file = io.read(path)
-        layers = [layer for image in file.images for layer in _layers(file, image)]
+        layers = [layer for at in range(len(file.images)) for layer in _layers(file, at)]
     except (InputError, OSError, MemoryError) as error:
         show_error(f"surenet cannot open this file.\n{str(error) or 'Out of memory.'}")
         return [(None,)]  # napari's sign for "handled, and there is nothing to add".
@@ -36,7 +40,8 @@ def read_layers(path: str) -> list[tuple]:
     return layers
 
 
-def _layers(file: io.ImageFile, image: io.Image) -> list[tuple]:
+def _layers(file: io.ImageFile, number: int) -> list[tuple]:
+    image = file.images[number]
     shape = image.data.shape
     if len(shape) < 2:
         raise InputError(f"{file.path}: napari cannot show a 1-D signal; use surenet denoise")
@@ -64,11 +69,14 @@ def _layers(file: io.ImageFile, image: io.Image) -> list[tuple]:
     names = list(image.calibration.get("channel_names", []))
     layers = []
     for at, (data, mask) in enumerate(zip(arrays, masks, strict=True)):
-        origin = Origin(Path(file.path).absolute(), image.axes, order, data, mask, image.mosaic)
+        path, place = Path(file.path).absolute(), (number, at, len(arrays))
+        origin = Origin(path, image.axes, order, data, mask, image.mosaic, *place)
         settings: dict[str, Any] = {"name": name, "metadata": {"surenet": origin}}
         if image.axes:
             shown = [letters[axis] for axis in order[: len(order) - rgb]]
             settings |= {"rgb": rgb, **_placement(image.calibration, shown)}
+        if file.format == "video" and rgb and data.dtype.kind == "f":
+            settings["contrast_limits"] = 0, 2**file.native.coding.bits - 1
         if len(arrays) > 1:
             settings["name"] += f" {names[at] if at < len(names) else f'channel {at}'}"
             settings |= {"blending": "additive"} | ({} if rgb else {"colormap": _COLOURS[at]})

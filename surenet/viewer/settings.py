@@ -11,14 +11,19 @@ from surenet.viewer.source import Source
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are those of the panel. Empty ``axes`` are the layer's own."""
+    """The defaults are those of the panel. Empty ``axes`` are the layer's own.
+
+    ``stated`` is a sigma, or a noise as ``--noise`` takes it. It overrules the kind in ``noise``.
+    """
 
     noise: str = "auto"
+    stated: str = ""
     model: str = "auto"
     strength: float = 1.0
     despike: bool = False
     axes: str = ""
     error_map: bool = True
+    all_channels: bool = False
 
     def axes_for(self, source: Source) -> str:
         return self.axes.strip().upper() or source.axes
@@ -26,11 +31,18 @@ class Settings:
     def changed_options(self) -> dict[str, Any]:
         """The arguments of ``denoise`` that are not at their defaults. Each is a flag as well."""
         names = ("noise", "model", "strength", "despike")
-        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Settings, n)}
+        options = {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Settings, n)}
+        if stated := self.stated.strip():
+            try:
+                options["noise"] = f"gaussian:sigma={float(stated)}"
+            except ValueError:
+                options["noise"] = stated
+        return options
 
     def command(self, source: Source) -> str:
         """The command that does the same to the layer's file, or to IMAGE.tif if it has none."""
-        path = source.path if source.path and io.is_image(source.path) else Path("IMAGE.tif")
+        readable = source.path and (source.origin or io.is_image(source.path))
+        path = source.path if source.path and readable else Path("IMAGE.tif")
         words = ["surenet", "denoise", str(path)]
         if axes := self._file_axes(source):
             words += ["--axes", axes]

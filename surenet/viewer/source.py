@@ -17,12 +17,17 @@ _WORDS = {
     "S": (),
 }
 _LETTERS = {word: letter for letter, words in _WORDS.items() for word in (letter.lower(), *words)}
+KIND, MADE_FROM = "surenet result", "surenet source"
+"""Keys of a result's metadata: what it holds, such as "residual", and its source's Origin."""
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "axis_labels", "units")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Origin:
-    """What the reader knows of a layer's ``data``, whose axis i is the file's ``order[i]``."""
+    """What the reader knows of a layer's ``data``, whose axis i is the file's ``order[i]``.
+
+    The file's image number ``image`` was split into ``channels`` layers, and this is ``channel``.
+    """
 
     path: Path
     axes: str | None
@@ -30,6 +35,9 @@ class Origin:
     data: Any
     mask: Any
     mosaic: str | None
+    image: int = 0
+    channel: int = 0
+    channels: int = 1
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Source:
     """An image layer, and what of it is in view.
 
     Attributes:
+        layer: The layer itself, which only the GUI's thread may touch.
         levels: The data at each resolution, finest first.
         axes: The letters that the layer's labels, or else its shape, suggest.
         origin: None unless the data are still those that surenet's reader gave.
@@ -46,6 +55,7 @@ class Source:
         level: The one that is on the screen.
     """
 
+    layer: Any
     name: str
     levels: list[Any]
     axes: str
@@ -86,8 +96,9 @@ class Source:
             seen = plane
 
         placement = {name: getattr(layer, name) for name in _PLACEMENT}
-        look = ("colormap", "contrast_limits", "gamma", "blending")
+        look = ("colormap", "contrast_limits", "gamma", "blending", "opacity")
         return cls(
+            layer=layer,
             name=layer.name,
             levels=levels,
             axes=axes_of(layer.axis_labels, dims.axis_labels[missing:], layer.rgb),
@@ -100,6 +111,17 @@ class Source:
             view=tuple(seen[axis] if axis in shown else plane[axis] for axis in range(len(shape))),
             level=level,
         )
+
+
+def channels_with(layer: Any, layers: list[Any]) -> list[Any]:
+    """The ``layers`` of this one's shape that come from the same image, or like it from no file."""
+
+    def image(each: Any) -> tuple[Any, ...]:
+        origin = each.metadata.get("surenet")
+        place = (origin.path, origin.image) if isinstance(origin, Origin) else (each.source.path,)
+        return *place, each.data.shape
+
+    return [each for each in layers if image(each) == image(layer)]
 
 
 def rescaled(box: Box, shape: tuple[int, ...], new: tuple[int, ...]) -> Box:

@@ -296,3 +296,69 @@ def test_the_command_does_the_same(viewer, panel, press, noisy, rng, tmp_path, s
         np.testing.assert_allclose(
             viewer.layers[f"{layer.name} {kind}"].data, image.data, atol=0.01
         )
+
+
+@pytest.fixture
+def channels(viewer, panel, noisy, rng, tmp_path):
+    data = rng.normal([[noisy, noisy.T]] * 2, 9).clip(0, None).astype("u2")
+    metadata = {"axes": "ZCYX", "Channel": {"Name": ["DAPI", "GFP"]}, "PhysicalSizeX": 0.1}
+    tifffile.imwrite(tmp_path / "a.ome.tif", data, metadata=metadata, photometric="minisblack")
+    quick(panel)
+    panel.form["stated"].value = "22"
+    return viewer.open(tmp_path / "a.ome.tif", plugin="surenet")
+
+
+def test_a_result_shows_in_place_of_its_input(viewer, panel, press, channels, qtbot):
+    def showing():
+        return [layer.name for layer in viewer.layers if layer.visible]
+
+    before = shown(viewer, qtbot)[..., :3].mean()
+    panel.layer.value = channels[0]
+    press(panel.preview)
+    assert showing() == ["a DAPI preview", "a GFP"]
+    press(panel.denoise)
+    assert showing() == ["a DAPI denoised", "a GFP"]
+    assert shown(viewer, qtbot)[..., :3].mean() == pytest.approx(before, rel=0.03)
+    viewer.layers["a DAPI denoised"].visible = False
+    assert showing() == ["a DAPI", "a GFP"]
+    viewer.layers["a DAPI denoised"].visible = True
+    press(panel.denoise)
+    assert showing() == ["a DAPI denoised [1]", "a GFP"]
+    viewer.layers.remove("a DAPI denoised [1]")
+    assert showing() == ["a DAPI", "a GFP"]
+
+
+def test_all_channels_under_a_stated_noise_are_saved_with_their_metadata(
+    viewer, panel, press, channels, tmp_path, monkeypatch
+):
+    def save(name):
+        dialog = "surenet.viewer.panel.QFileDialog.getSaveFileName"
+        monkeypatch.setattr(dialog, lambda *_: (str(tmp_path / name), ""))
+        return press(panel.save)
+
+    assert save("b.ome.tif") == "Press Denoise first."
+    press(panel.denoise)
+    assert "saved as they were" in save("b.ome.tif")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "b.ome.tif")[:, 0], channels[0].data)
+    panel.form["all_channels"].value = True
+    panel.form["stated"].value = "gaussian:sigma=20+gaussian:sigma=24"
+    press(panel.denoise)
+    assert "Noise: a GFP: gaussian:sigma=24" in panel.details.toPlainText()
+    assert "already the input" in save("a.ome.tif")
+    assert save("b.ome.tif").startswith("Saved")
+    saved = io.read(tmp_path / "b.ome.tif")
+    results = [viewer.layers[name].data for name in ("a DAPI denoised", "a GFP denoised [1]")]
+    np.testing.assert_array_equal(saved.images[0].data, np.stack(results, 1))
+    assert saved.images[0].calibration == io.read(tmp_path / "a.ome.tif").images[0].calibration
+    assert saved.provenance["noise"] == "gaussian:sigma=20"
+
+
+def test_napari_saves_a_layer_without_a_file_with_its_scale(viewer, panel, press, noisy, tmp_path):
+    viewer.add_image(noisy, name="c", scale=(0.5, 0.25), units="micrometer")
+    quick(panel)
+    press(panel.denoise)
+    viewer.layers["c denoised"].save(str(tmp_path / "c.tif"), plugin="surenet")
+    (image,) = io.read(tmp_path / "c.tif").images
+    np.testing.assert_array_equal(image.data, viewer.layers["c denoised"].data)
+    assert image.calibration["spacing"] == {"Y": 0.5, "X": 0.25}
+    assert image.calibration["units"]["X"] == "µm"

@@ -20,7 +20,6 @@ from measuring import machine, table
 import surenet
 from surenet.api.evaluation import Pair, real_pairs
 
-CONFIG = Path(__file__).parents[1] / "configs/finetune.toml"
 CASES = ("w2s", "fmd", "cc15", "sidd", "counts")
 COUNTS = 0.3
 
@@ -56,7 +55,7 @@ def trained(real: Path, case: str, pairs: list[Pair], steps: int) -> surenet.Den
     data = {"images": [pair.noisy for pair in pairs], "axes": pairs[0].axes}
     with tempfile.TemporaryDirectory() as output:
         model = surenet.train(
-            CONFIG,
+            "finetune",
             **({"data": real / "w2s/train"} if case == "w2s" else data),
             init="fast",
             steps=steps,

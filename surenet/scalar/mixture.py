@@ -126,8 +126,14 @@ class Mixture:
         centres = np.unique(
             np.clip(np.linspace(low - noise, high + noise, 49), *self.likelihood.limits)
         )
+        if self.sparse:  # A slab of a few values may lie wholly beyond the bulk of the samples.
+            far = samples.u[(samples.u < low - noise) | (samples.u > high + noise)]
+            far = np.unique(np.rint(2 * far / noise)) * noise / 2
+            centres = np.unique(np.r_[centres, far[:: len(far) // 32 + 1]])
         widths = np.geomspace(max(noise / 8, self._narrowest), 3 * self._spread, 12)
-        zeros = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95] if self.sparse else [0.0])
+        zeros = np.array(
+            [0.0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.998] if self.sparse else [0.0]
+        )
         point_mass, trace = self._point_mass(samples), self._trace(samples) / counts.sum()
         log = np.empty((len(widths), len(zeros), len(centres)))
         for row, width in zip(log, widths, strict=True):

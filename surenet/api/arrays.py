@@ -49,6 +49,8 @@ def denoise(
     chroma: float = 1.0,
     mosaic: str = "auto",
     stack: str = "auto",
+    channels: str = "apart",
+    keep_flux: float | None = None,
     tile: int | None = None,
     device: str | torch.device = "auto",
     seed: int = 0,
@@ -82,6 +84,9 @@ def denoise(
         mosaic: The pattern of a Bayer mosaic, such as ``"RGGB"``; ``"none"``; or ``"auto"`` to
             find it from the pixels. A mosaic comes back as a mosaic.
         stack: ``"auto"`` lets the planes of a stack help each other; ``"off"`` keeps them apart.
+        channels: ``"together"`` lets the channels of axis C share what they have in common, as
+            spectral or lifetime bins do. Each keeps its own noise model.
+        keep_flux: A radius in pixels. Sums over apertures that wide, or wider, are the input's.
         adapt: Steps of fine-tuning on this image, kept only if they lower the held-out risk.
         despike: Also remove hot pixels and cosmic rays.
         tile: The side of a tile without its overlap. It sets the memory, not the result.
@@ -122,6 +127,8 @@ def denoise(
         chroma=chroma,
         mosaic=mosaic,
         stack=stack,
+        channels=channels,
+        keep_flux=keep_flux,
     )
     if axis is None:
         runs = [Run(Planes.of(image, axes=axes, channel_axis=channel_axis, mask=mask), options)]

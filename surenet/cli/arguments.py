@@ -100,6 +100,8 @@ def _add_method(parser: argparse.ArgumentParser) -> None:
     add("--chroma", type=float, default=1.0, help="a further strength for colour noise alone")
     add("--mosaic", default="auto", help="auto, none, or a Bayer pattern: RGGB, BGGR, GRBG, GBRG")
     add("--stack", help="auto uses the other planes; off, the default for .mrcs, keeps them apart")
+    add("--channels", help="apart, or together for spectral, lifetime and multi-dye data")
+    add("--keep-flux", type=float, metavar="RADIUS", help="keep sums over apertures this wide")
     add("--adapt", type=int, default=0, metavar="STEPS", help="fine-tune on the image itself")
     add("--despike", action="store_true", help="also remove hot pixels and cosmic rays")
     add("--axes", help=_AXES)

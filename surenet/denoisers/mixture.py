@@ -33,8 +33,8 @@ class Mixture(Denoiser):
 
     Attributes:
         name: The leader's key in ``report.mixture``.
-        weights: (candidate, component, band). The components are brightness and colour, or there
-            is one for all channels. They are fitted in ``fitting.mixing``.
+        weights: (candidate, component, band). The components are brightness and colour, or else
+            the channels; a single one serves all. They are fitted in ``fitting.mixing``.
     """
 
     def __init__(
@@ -56,6 +56,11 @@ class Mixture(Denoiser):
         return list(self._candidates)  # type: ignore[arg-type]
 
     @property
+    def alone(self) -> Denoiser:
+        """The model that leads, inside any mixture that leads this one."""
+        return self.leader.alone if isinstance(self.leader, Mixture) else self.leader
+
+    @property
     def reach(self) -> int:
         if not self.candidates:
             return self.leader.reach
@@ -71,9 +76,15 @@ class Mixture(Denoiser):
     def shares(self) -> dict[str, list[float]]:
         """Each member's weight in each band, from fine to coarse: of brightness, then of colour."""
         weights = self.weights.flatten(1).double()
-        others = zip(self.candidates, weights.tolist(), strict=True)
-        own = (1 - weights.sum(0)).clamp(min=0).tolist()
-        return {self.name: own} | {each.name: weight for each, weight in others}
+        left = (1 - weights.sum(0)).clamp(min=0)
+        inner = self.leader.shares() if isinstance(self.leader, Mixture) else {self.name: [1.0]}
+        shares = {
+            name: left * torch.tensor(own).repeat(len(left) // len(own))
+            for name, own in inner.items()
+        }
+        for candidate, own in zip(self.candidates, weights, strict=True):
+            shares[candidate.name] = shares.get(candidate.name, 0) + own
+        return {name: own.tolist() for name, own in shares.items()}
 
     def divergence(self, batch: Tensor, noise: Gaussian) -> Tensor | None:
         return None if self.candidates else self.leader.divergence(batch, noise)

@@ -7,6 +7,10 @@ minimise
     |x_j - sum_i t_i x_i|^2 + n sum_i t_i^2 v_i
 
 rebuild patch ``j`` from the others with the least error, and are then applied to the noisy patches.
+
+References:
+    Herbreteau and Kervrann, "Towards a unified view of unsupervised non-local methods for image
+    denoising: the NL-Ridge approach", ICIP 2022.
 """
 
 import torch

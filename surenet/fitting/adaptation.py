@@ -28,10 +28,10 @@ def held_out_cells(like: Tensor) -> Tensor:
 
 
 def adapt(
-    model: Denoiser, pixels: Tensor, noise: Noise, steps: int, generator: torch.Generator
+    model: Denoiser, pixels: Tensor, noise: Noise, rgb: bool, steps: int, generator: torch.Generator
 ) -> Denoiser | None:
     """A copy of ``model`` fine-tuned on ``pixels``; None unless it wins on the held-out cells."""
-    exposure = Exposure.of(pixels, noise, pixels.shape[1] > 1)
+    exposure = Exposure.of(pixels, noise, rgb)
     held_out = held_out_cells(pixels) & exposure.valid
     if not held_out.any() or not any(weight.requires_grad for weight in model.parameters()):
         return None

@@ -68,7 +68,7 @@ class Evidence:
             return torch.stack(parts) * frame.weights
 
         sums, generator = [], seeded(seed, 2)  # Not the probe that a fit has seen.
-        step = max(1, _PIXELS_AT_ONCE // windows[0].pixels[0, 0].numel())
+        step = max(1, _PIXELS_AT_ONCE // windows[0].pixels.numel())
         for start in range(0, len(windows), step):
             frame = concatenated(windows[start : start + step])
             probe, values = frame.probe(generator, signs=True), rows(frame)
@@ -79,7 +79,7 @@ class Evidence:
             own = a @ a.mT, (ja @ b.mT)[..., 0], b.square().sum((2, 3))
             sums.append([*own, probe.square().sum((0, 2, 3)) / pixels])
         totals = [torch.stack(parts).double().sum(0).numpy() for parts in zip(*sums, strict=True)]
-        starts = [0, 1] if windows[0].rgb else [0]
+        starts = range(2 if windows[0].rgb else windows[0].pixels.shape[1])
         return cls(leader, candidates, *(np.add.reduceat(total, starts) for total in totals))
 
     def level(self) -> float:
@@ -94,8 +94,13 @@ class Evidence:
         """The noise that it keeps: its posterior variance, which is steadier than its SURE."""
         return max(self.kept() * self.energies.sum(), 1e-30)
 
-    def weigh(self, chosen: Sequence[int], doubt: float) -> tuple[np.ndarray, float]:
-        """The ``chosen`` candidates' weights, and their gain as a share of the leader's error."""
+    def weigh(
+        self, chosen: Sequence[int], doubt: float, prior: np.ndarray | None = None
+    ) -> tuple[np.ndarray, float]:
+        """The ``chosen`` candidates' weights, and their gain as a share of the leader's error.
+
+        The weights lean to any ``prior`` ones.
+        """
         weights, gain = np.zeros((len(chosen), *self.energies.shape)), 0.0
         rows = np.array(chosen, int) + 1
         # SURE is too low on the pixels of a fit, by a variance for each of its weights. A band
@@ -108,7 +113,10 @@ class Evidence:
                 products[:, 0, rows] - variance * optimism,
                 self.covariances[component][:, rows],
             )
-            shared = solve(Quadratic(*(part.sum(0) for part in every)), levels)
+            whole = Quadratic(*(part.sum(0) for part in every))
+            shared = solve(
+                whole if prior is None else whole.leaning(prior, _RIDGE * variance), levels
+            )
             for band, risk in enumerate(map(Quadratic, *every)):
                 own = solve(risk.leaning(shared, _RIDGE * variance), levels)
                 weights[:, component, band], gain = own, gain + risk.gain(own, levels)

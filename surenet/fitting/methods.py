@@ -37,7 +37,7 @@ def fit_method(
     ``shape`` is that of the whole plane, where the frames are a sample of it.
     """
     ndim = 1 if all(1 in frame.pixels.shape[2:] for frame in frames) else 2
-    channels = 3 if all(frame.pixels.shape[1] == 3 for frame in frames) else 1
+    channels = 3 if all(frame.rgb and frame.pixels.shape[1] == 3 for frame in frames) else 1
     shrinker = make_shrinker(method, transform, wavelet, levels, ndim, channels)
     if shrinker._fit is None:
         raise InputError(

@@ -9,18 +9,22 @@ gets its weights from the second alone: the first is too small to stand for the 
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from surenet.denoisers.candidates import Apart, Binned, Candidate, Input, Mean, Model
+from surenet.denoisers.components import Components, Guided
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.fourier import Fourier
 from surenet.denoisers.frame import Frame
 from surenet.denoisers.mixture import Mixture
 from surenet.denoisers.multiscale import most_octaves
 from surenet.denoisers.parts import noise_in_parts
+from surenet.denoisers.spots import Spots
 from surenet.fitting.bumps import fit_bumps
 from surenet.fitting.evidence import DOUBT, TRACE, Evidence
+from surenet.fitting.peaks import WIDTHS, spots_in
 from surenet.noise.divergence import response
 from surenet.shrinkers.methods import make_shrinker
 from surenet.utils.seeds import seeded
@@ -45,10 +49,15 @@ def with_safeguards(
     """
     doubt = _further_doubt(frame)
     given, area = start.candidates, max(math.prod(shape), frame.pixels[:, 0].numel())
-    cheap: list[Candidate] = [Input(), Fourier(), Mean(), *([Apart(gray)] if frame.rgb else [])]
+    cheap: list[Candidate] = [Input(), Fourier(), Mean()]
+    if frame.rgb:
+        cheap.append(Apart(gray))
+    elif frame.pixels.shape[1] > 1:
+        cheap += [components := Components(gray, frame), Guided(components, start.leader.reach)]
     side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 32)
     windows = frame.windows(min(max(fewest * side**2, area // share), _LARGE**2), side)
-    if (first := Evidence.of(start.leader, [*cheap, *given], windows, seed)) is None:
+    scouts = [*cheap, *(Spots(WIDTHS[1], 3.0, sign, 0) for sign in (1, -1))]
+    if (first := Evidence.of(start.leader, [*scouts, *given], windows, seed)) is None:
         return start
 
     def helps(*chosen: int) -> bool:
@@ -58,8 +67,8 @@ def with_safeguards(
 
     # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
     faint = first.kept() < TRACE
-    if not faint and not helps(*range(len(cheap))):
-        return first.mixture(start.name, DOUBT * doubt, len(cheap)) if given else start
+    if not faint and not helps(*range(len(scouts))):
+        return first.mixture(start.name, DOUBT * doubt, len(scouts)) if given else start
     costly: list[Candidate] = []
     if faint or helps(2):  # Where the mean helps, the leader leaves noise.
         windows = frame.windows(_MOST_PIXELS, _LARGE)
@@ -69,7 +78,24 @@ def with_safeguards(
     if helps(0) and _nearly_gaussian(frame):  # Where the input helps, the leader erases the scene.
         costly.append(_bumps(windows, min(1, first.level()), seed))
     second = Evidence.of(start.leader, [*cheap, *given, *costly], windows, seed)
-    return (second or first).mixture(start.name, DOUBT * doubt)
+    return (
+        _with_spots(second.mixture(start.name, DOUBT * doubt), windows, seed) if second else start
+    )
+
+
+def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
+    """Spots are sought in what is removed in the end, so they are mixed in after all the rest."""
+    spots = spots_in(windows, [mixture.noise_in(window) for window in windows], mixture.reach)
+    if spots is None or (evidence := Evidence.of(mixture, [spots], windows, seed)) is None:
+        return mixture
+    # Edges and ridges have peaks too, so SURE has the last word. It leans to the count, which
+    # prevails where the spots are too few to show in the risk.
+    # The count has allowed for a wrong noise level, so only what the residual shows is doubted.
+    doubt = min(max(evidence.level(), 1), DOUBT) * _further_doubt(windows[0])
+    weights, gain = evidence.weigh([0], doubt, np.ones(1))
+    if not weights.any() or gain * evidence.error() < -_CHANCE * evidence.variances.sum():
+        return mixture
+    return Mixture(mixture.name, mixture, [spots], torch.from_numpy(weights).float())
 
 
 @torch.no_grad()
@@ -108,7 +134,10 @@ def _bumps(windows: list[Frame], level: float, seed: int) -> Candidate:
 
     Fitted for more noise than there is, they would turn what is left into its negative.
     """
-    scale, rgb = math.sqrt(max(level, 1 / DOUBT**2)), windows[0].pixels.shape[1] == 3
+    scale, rgb = (
+        math.sqrt(max(level, 1 / DOUBT**2)),
+        windows[0].rgb and windows[0].pixels.shape[1] == 3,
+    )
     model = Denoiser(make_shrinker("bump", channels=3 if rgb else 1)).eval()
     fit_bumps(model, [replace(w, pixels=w.pixels / scale) for w in windows], seeded(seed))
     candidate = Model("bumps", model, scale)

@@ -1,4 +1,11 @@
-"""Shot noise, alone or with read noise."""
+"""Shot noise, alone or with read noise.
+
+References:
+    Makitalo and Foi, "Optimal inversion of the generalized Anscombe transformation for
+    Poisson-Gaussian noise", IEEE Trans. Image Processing 22, 2013.
+    Le Montagner, Angelini and Olivo-Marin, "An unbiased risk estimator for image denoising in the
+    presence of mixed Poisson-Gaussian noise", IEEE Trans. Image Processing 23, 2014.
+"""
 
 import math
 from dataclasses import dataclass, field, replace

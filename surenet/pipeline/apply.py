@@ -18,6 +18,7 @@ from surenet.denoisers.mixture import Mixture
 from surenet.denoisers.parts import noise_in_parts
 from surenet.estimation.settling import settled, settling_extent
 from surenet.noise import Noise
+from surenet.pipeline import flux
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.strength import in_part, with_strength
 from surenet.shrinkers import Shrinker
@@ -43,6 +44,8 @@ class Plan:
         model: None if there is no noise to remove.
         level: Each channel's typical value, which stands in far from any valid pixel.
         mosaic: As in ``Planes``. ``reach`` and ``period`` count in its cells.
+        rgb: As in ``Frame``.
+        keep_flux: The radius of ``with_flux``, or 0. It counts in a mosaic's cells too.
         blend: The weight of the neighbouring planes.
         stack_method: How the planes help each other: a key of ``stacks.methods.METHODS``, or "off".
         depth: How many consecutive planes ``apply`` needs to act as it does on the whole stack.
@@ -61,6 +64,8 @@ class Plan:
     luma: float = 1.0
     chroma: float = 1.0
     mosaic: bool = False
+    rgb: bool = False
+    keep_flux: float = 0.0
     blend: float = 0.0
     device: torch.device = _CPU
     stack_method: str = "off"
@@ -81,7 +86,7 @@ class Plan:
             return METHODS[self.stack_method].overlap
         preparing = (self.noise.reach + frame.REACH) * (2 if self.despike else 1)
         preparing += settling_extent(self.noise)[0]
-        return self.model.reach + preparing
+        return self.model.reach + preparing + flux.reach_of(self.keep_flux)
 
     @property
     def period(self) -> int:
@@ -123,6 +128,8 @@ class Plan:
             estimate = self._together(pixels, noise)
         else:
             estimate = self._apart(pixels, noise)
+        if self.keep_flux:
+            estimate = flux.with_flux(pixels, estimate, self.keep_flux)
         return in_part(pixels, estimate, self.strength, self.luma, self.chroma)
 
     def _apart(self, pixels: Tensor, noise: Noise) -> Tensor:
@@ -130,7 +137,7 @@ class Plan:
         return restore(self.noise_in(own))
 
     def _together(self, pixels: Tensor, noise: Noise) -> Tensor:
-        method, stack = METHODS[self.stack_method], Stack.of(pixels, noise, self.level)
+        method, stack = METHODS[self.stack_method], Stack.of(pixels, noise, self.level, self.rgb)
         runs = self.runs if method.runs > 1 else 1
         stack = replace(stack, excess=max(self.strength, 1) ** 2, runs=runs)
         if self.blend:
@@ -150,14 +157,13 @@ class Plan:
         They are unlike the planes that the mixture was weighed on, so its leader works alone.
         """
         assert self.model is not None
-        return with_strength(
-            partial(noise_in_parts, self.model.leader), own, 1, self.luma, self.chroma
-        )
+        remove = partial(noise_in_parts, self.model.alone)
+        return with_strength(remove, own, 1, self.luma, self.chroma)
 
     def prepare(self, pixels: Tensor, noise: Noise) -> tuple[Frame, Any]:
         """``frame.prepare``, in float32: few GPUs have more, and only an offset needs it."""
         hide = not (self.model and self.model.takes_outliers)
-        own, restore = prepare(pixels, noise, pixels.shape[1] > 1, self.level, hide)
+        own, restore = prepare(pixels, noise, self.rgb, self.level, hide)
         return own.to(_CPU), restore
 
     def noise_in(self, own: Frame) -> Tensor:

@@ -24,11 +24,12 @@ def decide(group: Group, options: Options) -> Plan:
     models = options.trained_models(planes.color, line=1 in planes.size)
     level = typical_level(group.load()[0])
     plan = Plan(planes.channel, planes.samples, group.found.noise, None, level)
-    if planes.channels > 1:
+    if planes.rgb:
         plan = replace(plan, strength=options.strength, luma=options.luma, chroma=options.chroma)
     else:  # A grey image is all brightness.
         plan = replace(plan, strength=options.strength * options.luma)
-    plan = replace(plan, despike=options.despike, mosaic=planes.mosaic)
+    plan = replace(plan, despike=options.despike, mosaic=planes.mosaic, rgb=planes.rgb)
+    plan = replace(plan, keep_flux=(options.keep_flux or 0) / (1 + planes.mosaic))
     if group.silent:
         return plan
     frame = group.frame()
@@ -44,8 +45,9 @@ def decide(group: Group, options: Options) -> Plan:
     # A strength above 1 overstates the noise, and the mixture must not undo that.
     mixture = _mixed(models, overstated(frame, plan.strength), group, options)
     for part, factor in enumerate((plan.luma, plan.chroma)):
-        if factor > 1 and mixture.weights.shape[1] > 1:
-            mixture.weights[:, part] = 0  # Nor may it put back either part, if that is overstated.
+        for own in mixture.modules() if factor > 1 else ():
+            if isinstance(own, Mixture) and own.weights.shape[1] > 1:
+                own.weights[:, part] = 0  # Nor may it put back either part, if that is overstated.
     plan = replace(plan, model=mixture).on(options.place)
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
         plan = with_stack_method(plan, group, options.seed)
@@ -76,4 +78,4 @@ def _ready(model: Denoiser, frame: Frame, options: Options) -> Denoiser:
 def _adapted(model: Denoiser, group: Group, options: Options) -> Denoiser | None:
     if model.transform.ndim != 2 or not list(model.parameters()):
         return None
-    return adapt(model, *group.load(), options.adapt, seeded(options.seed))
+    return adapt(model, *group.load(), group.sample.planes.rgb, options.adapt, seeded(options.seed))

@@ -8,6 +8,10 @@ matrix as its mean.
 That is the sum of two parts. ``(J b)^2`` is the noise that was kept: it is steady, and needs little
 averaging over nearby pixels. The rest is the detail that may have been lost: it scatters widely, so
 it is averaged farther, and it cannot be below zero.
+
+References:
+    Manor and Michaeli, "On the posterior distribution in denoising: application to uncertainty
+    quantification", ICLR 2024.
 """
 
 import copy
@@ -144,9 +148,9 @@ def least_squares(plan: Plan) -> Plan:
     Only this plan's slopes tell its error. Another's squared error is that plus the square of the
     difference between their results.
     """
-    if plan.strength == plan.luma == plan.chroma == 1:
+    if plan.strength == plan.luma == plan.chroma == 1 and not plan.keep_flux:
         return plan
-    return replace(plan, strength=1.0, luma=1.0, chroma=1.0)
+    return replace(plan, strength=1.0, luma=1.0, chroma=1.0, keep_flux=0.0)
 
 
 def despiked(plan: Plan, pixels: Tensor, noise: Noise) -> tuple[Plan, Tensor]:

@@ -40,7 +40,7 @@ class Group:
 
     def frame(self) -> Frame:
         pixels, noise = self.load()
-        return prepare(pixels, noise, pixels.shape[1] > 1)[0].to(pixels.device)
+        return prepare(pixels, noise, self.sample.planes.rgb)[0].to(pixels.device)
 
 
 def find_groups(

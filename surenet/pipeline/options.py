@@ -17,11 +17,17 @@ from surenet.denoisers.function import FunctionDenoiser
 from surenet.errors import InputError
 from surenet.noise import Noise
 from surenet.noise.parsing import resolve
+from surenet.pipeline.flux import WIDEST
 from surenet.shrinkers.methods import METHODS, make_shrinker
 from surenet.utils.devices import choose_device
 
 Model = Denoiser | str | os.PathLike[str]
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+_CHOICES = {
+    "mosaic": ("auto", "none", *PATTERNS),
+    "stack": ("auto", "off"),
+    "channels": ("apart", "together"),
+}
 _STRONGEST = 5
 
 
@@ -46,6 +52,8 @@ class Options:
     chroma: float = 1.0
     mosaic: str = "auto"
     stack: str = "auto"
+    channels: str = "apart"
+    keep_flux: float | None = None
 
     def __post_init__(self) -> None:
         self.stated = resolve(self.noise, self.sigma)
@@ -62,7 +70,14 @@ class Options:
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) <= _STRONGEST:
                 raise InputError(f"{name} must be from 0 to {_STRONGEST}, not {value!r}")
-        for name, choices in ("mosaic", ("auto", "none", *PATTERNS)), ("stack", ("auto", "off")):
+        radius = self.keep_flux
+        if radius is not None and (
+            isinstance(radius, bool)
+            or not isinstance(radius, Real)
+            or not 1 <= float(radius) <= WIDEST
+        ):
+            raise InputError(f"keep_flux is a radius of 1 to {WIDEST} pixels, not {radius!r}")
+        for name, choices in _CHOICES.items():
             value = getattr(self, name)
             known = [choice for choice in choices if choice.lower() == str(value).lower()]
             if not known:
@@ -74,6 +89,15 @@ class Options:
             self._check_method()
         if self.adapt and not self._pretrained and not self.given:
             raise InputError(f"method {self.method!r} is fitted to the image anyway; drop adapt")
+        fitted = (
+            any(model.shrinker._fit for model in self.given.values())
+            if self.given
+            else not self._pretrained
+        )
+        if self.channels == "together" and (self.listed or fitted):
+            raise InputError(
+                "only a network takes channels together; leave out the method or the list"
+            )
 
     @property
     def fitted_method(self) -> str:

@@ -36,7 +36,8 @@ class Planes:
         mask, maps: Shaped like the data. The maps are the values of a noise model by name, and
             the ``BANDS`` that reading takes off.
         channel: The position on axis C.
-        samples: The positions on axis S: three for colour, or one.
+        samples: The positions on axis S: three for colour, or one. Channels that are denoised
+            together have their axis in that role.
         mosaic: Whether a plane is a Bayer mosaic. It is then read as four channels of half its
             size, and windows count in those.
     """
@@ -129,12 +130,20 @@ class Planes:
 
     @property
     def color(self) -> bool:
-        return self.channels == 3
+        return self.channels == 3 and self.rgb
+
+    @property
+    def rgb(self) -> bool:
+        """As in ``Frame``: whether there are several channels, and they are colours."""
+        samples = self.axes.samples
+        return self.mosaic or (self.channels > 1 and self.axes.letters[samples or 0] == "S")
 
     @property
     def alpha(self) -> int | None:
         """The position of alpha on axis S."""
-        return {2: 1, 4: 3}.get(self._length(self.axes.samples))
+        return (
+            {2: 1, 4: 3}.get(self._length(self.axes.samples)) if "S" in self.axes.letters else None
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -155,7 +164,7 @@ class Planes:
             noise = noise.channel(self.channel, channels)
         elif len(noise.parts) == 1:
             (noise,) = noise.parts
-        if not self.color and not self.mosaic:
+        if self.channels == 1:
             return noise.channel(self.samples[0], 3 if self._length(self.axes.samples) > 2 else 1)
         noise.variance(torch.zeros(1, self.channels, 1, 1))  # Refuses another number of values.
         return noise

@@ -16,6 +16,7 @@ from surenet.pipeline.groups import find_groups
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.stacking import STACK_BYTES
+from surenet.pipeline.together import joined
 from surenet.stacks import windows
 from surenet.stacks.methods import METHODS
 from surenet.utils import tiling
@@ -41,7 +42,10 @@ class Run:
         self.options = options
         split = not any(model.color for model in options.given.values())
         self.groups = find_groups(planes, options.stated, split, options.mosaic)
-        self.planes = replace(planes, maps=self.groups[0].sample.planes.maps)
+        if options.channels == "together":
+            self.groups = joined(self.groups, options.stated)
+        first = self.groups[0].sample.planes
+        self.planes = replace(planes, axes=first.axes, maps=first.maps)
         self.plans: list[Plan] = []
         for done, group in enumerate(self.groups, 1):
             planning(done, 1 + len(self.groups))
@@ -103,6 +107,8 @@ class Run:
             cell * math.lcm(*(p.period for p in plans)),
         )
         side = SIDE if self.options.place.type == "cpu" else 2 * SIDE
+        channels = max(len(plan.samples) for plan in plans)
+        side = math.isqrt(side**2 * 3 // max(channels, 3))  # No more values than in a colour tile.
         cuts = []
         for axis, size in enumerate(planes.data.shape):
             if axis in self._windows:
@@ -125,7 +131,9 @@ class Run:
 
     def _block_edges(self, size: int, overlap: int, period: int) -> list[int]:
         """Edges at whole periods, for tiles that fit the memory with the block before them."""
-        planes = self.planes
+        planes = (
+            self.groups[0].sample.planes if self.options.channels == "together" else self.planes
+        )
         depth = math.prod(parts[-1].stop - parts[-1].start for parts in self._windows.values())
         fits = math.isqrt(STACK_BYTES // (depth * planes.channels * planes.dtype.itemsize))
         if not self.options.tile and (size <= fits + overlap or math.prod(planes.size) <= fits**2):

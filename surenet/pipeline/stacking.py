@@ -30,7 +30,9 @@ def with_stack_method(plan: Plan, group: Group, seed: int) -> Plan:
     pixels = _CANDIDATES * min(planes.depth, _TRIAL_PLANES) * _TRIAL_SIDE**2
     sample = take_sample(planes, pixels, _TRIAL_SIDE, _TRIAL_PLANES, whole=False)
     windows = sample.windows
-    stacks = [Stack.of(*sample.load(plan.noise, i), plan.level) for i in range(len(windows))]
+    stacks = [
+        Stack.of(*sample.load(plan.noise, i), plan.level, plan.rgb) for i in range(len(windows))
+    ]
     probes = [stack.probe(generator) for stack in stacks]
     if choice.share_noise(stacks, probes):
         group.found.warnings.append("the planes share their noise, so each is denoised alone")
@@ -69,7 +71,7 @@ def _trial(plan: Plan, group: Group, window: Window) -> choice.Trial:
 
     def stack(windows: list[Window]) -> Stack:
         loaded = Sample(planes, windows, list(map(planes.read, windows))).load(plan.noise)
-        return replace(Stack.of(*loaded, plan.level), runs=len(windows))
+        return replace(Stack.of(*loaded, plan.level, plan.rgb), runs=len(windows))
 
     def around(place: int, length: int, size: int) -> range:
         start = max(0, min(place - length // 2, size - length))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, interpolate, pad
 
-from surenet.simulation.tools import Dice, as_jpeg, blurred, luminance, rounded
+from surenet.simulation.tools import Dice, as_jpeg, luminance, rounded
+from surenet.transforms.gaussian import blurred
 
 Exposure = Callable[[float], Tensor]
 """Takes a picture. Each call has fresh noise, of the given multiple of the usual deviation."""

@@ -14,12 +14,12 @@ from surenet.simulation.camera import Exposure, camera
 from surenet.simulation.tools import (
     Dice,
     as_jpeg,
-    blurred,
     grid,
     luminance,
     polar_frequencies,
     rounded,
 )
+from surenet.transforms.gaussian import blurred
 
 
 @dataclass(frozen=True)

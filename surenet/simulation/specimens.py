@@ -13,7 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from surenet.simulation.tools import Dice, blurred, filtered, grid, polar_frequencies
+from surenet.simulation.tools import Dice, filtered, grid, polar_frequencies
+from surenet.transforms.gaussian import blurred
 
 
 def cells(side: int, dice: Dice) -> Tensor:

@@ -13,9 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from surenet.transforms.borders import mirror
-from surenet.transforms.filters import correlate
-
 T = TypeVar("T")
 LUMA = (0.299, 0.587, 0.114)
 
@@ -72,16 +69,6 @@ def polar_frequencies(side: int) -> tuple[Tensor, Tensor]:
 def filtered(x: Tensor, response: Tensor) -> Tensor:
     """``x``, taken as periodic, through a filter that is given at ``polar_frequencies``."""
     return torch.fft.irfft2(torch.fft.rfft2(x) * response, x.shape[2:])
-
-
-def blurred(x: Tensor, width: float, across: float | None = None) -> Tensor:
-    """A Gaussian blur of deviation ``width`` down the columns, and ``across`` along the rows."""
-    for axis, deviation in (-2, width), (-1, width if across is None else across):
-        if deviation > 0.2:
-            radius = math.ceil(2.5 * deviation)
-            taps = np.exp(-((np.arange(-radius, radius + 1) / deviation) ** 2) / 2)
-            x = correlate(mirror(x, axis, radius, radius), (taps / taps.sum()).tolist(), axis, 1)
-    return x
 
 
 def luminance(x: Tensor) -> Tensor:

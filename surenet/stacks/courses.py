@@ -1,4 +1,8 @@
-"""Denoising time courses without moving or blunting their events."""
+"""Denoising time courses without moving or blunting their events.
+
+References:
+    Ghael, Sayeed and Baraniuk, "Improved wavelet denoising via empirical Wiener filtering", 1997.
+"""
 
 import torch
 from torch import Tensor

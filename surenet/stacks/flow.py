@@ -1,4 +1,9 @@
-"""Moving scenes: average each frame with its neighbours along the optical flow."""
+"""Moving scenes: average each frame with its neighbours along the optical flow.
+
+References:
+    Buades, Lisani and Miladinovic, "Patch-based video denoising with optical flow estimation",
+    IEEE Trans. Image Processing 25, 2016, also aligns frames by their flow before denoising.
+"""
 
 from collections.abc import Iterator
 

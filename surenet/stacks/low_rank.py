@@ -3,6 +3,10 @@
 Less its mean image, each patch of such a movie is the sum of a few maps, each times its own time
 course. A map draws on all the frames and a course on all the patch's pixels, so both have little
 noise, and no frame is averaged with the next.
+
+References:
+    Buchanan et al., "Penalized matrix decomposition for denoising, compression, and improved
+    demixing of functional imaging data", 2018.
 """
 
 import torch
@@ -45,7 +49,7 @@ def low_rank(stack: Stack, remove: Remover) -> Tensor:
         change = change.mean(0) if change.ndim > stated.ndim else change
         return torch.minimum(stated, change * stack.excess).clamp(min=1e-6).sqrt()[..., None]
 
-    basis = _cosines(stack.pixels.shape[1])
+    basis = _cosines(stack.pixels.shape[1], stack.rgb)
     features = patches.courses(basis[None])
     features /= noise_size(basis, features[patches.real])
     found, kept = _components(features, patches.real)
@@ -68,10 +72,10 @@ def denoised_mean(stack: Stack, mean: Tensor, remove: Remover) -> Tensor:
     return mean - remove(stack.frame(mean, variance))
 
 
-def _cosines(channels: int) -> Tensor:
+def _cosines(channels: int, rgb: bool) -> Tensor:
     """The smoothest maps, (channel * cosine * cosine, channel, SIDE, SIDE), in opponent colour."""
     colors = torch.eye(channels)
-    if channels > 1:
+    if rgb:
         colors = from_opponent(colors[..., None])[..., 0]
     waves = cosine_basis(SIDE)[:_COSINES].float()
     return torch.einsum("oc,ay,bx->oabcyx", colors, waves, waves).flatten(0, 2)

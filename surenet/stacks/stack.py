@@ -35,6 +35,7 @@ class Stack:
         unit: The noise's typical deviation.
         deviation: The noise's spectrum, and the size of a photon in ``pixels``.
         valid: False where a pixel holds no measurement and was bridged; None if there is none.
+        rgb: As in ``Frame``.
         excess: What the noise's variance is multiplied by.
         runs: How many runs of planes there are, one after another, as in a movie of volumes.
     """
@@ -45,11 +46,12 @@ class Stack:
     unit: float
     deviation: Deviation
     valid: Tensor | None = None
+    rgb: bool = False
     excess: float = 1.0
     runs: int = 1
 
     @classmethod
-    def of(cls, image: Tensor, noise: Noise, level: Tensor) -> "Stack":
+    def of(cls, image: Tensor, noise: Noise, level: Tensor, rgb: bool = False) -> "Stack":
         """The stack of (plane, channel, row, column), which has NaN where it has no value."""
         level, valid, noise = level.to(image), None, settled(image, noise)[1]
         if (gaps := invalid.gaps(image)) is not None:
@@ -64,7 +66,7 @@ class Stack:
         gain = first.photon(flat).max().item()
         unit = math.sqrt(variance + gain**2) or 1.0
         pixels = (image - level).div_(unit).clamp_(-_LARGEST, _LARGEST).float()
-        stack = cls(pixels, noise, level, unit, replace(deviation, photon=gain / unit), valid)
+        stack = cls(pixels, noise, level, unit, replace(deviation, photon=gain / unit), valid, rgb)
         # Lone outliers are hidden from the methods, as ``prepare`` hides them from a shrinker.
         usual = stack.steady_variance(pixels[:: -(-len(pixels) // 9)].median(0, True).values)
         size = (usual + 2 * stack.deviation.photon**2).sqrt()
@@ -109,7 +111,7 @@ class Stack:
     def frame(self, pixels: Tensor, variance: Tensor) -> Frame:
         """Combinations of the planes, whose noise has the same spectrum and this ``variance``."""
         deviation = Deviation(variance.expand_as(pixels), self.deviation.spectrum)
-        return Frame(centred(pixels), deviation, None, pixels.shape[1] > 1)
+        return Frame(centred(pixels), deviation, None, self.rgb)
 
     def probe(self, generator: torch.Generator) -> Tensor:
         """A Gaussian draw of the noise in ``pixels``."""

@@ -57,6 +57,13 @@ class Noise(ABC):
     def variance(self, level: Tensor) -> Tensor:
         """Each pixel's variance where the clean image is ``level``."""
 
+    def squared_error(self, noisy: Tensor, estimate: Tensor) -> Tensor:
+        """Each pixel's estimate of ``(noisy - clean)^2``, given a denoised ``estimate``.
+
+        The default is unbiased where the variance is a straight line of the level.
+        """
+        return self.variance(noisy)
+
     def profile(self, transform: Transform, channels: int, color: bool) -> Tensor | None:
         """Each subband's deviation over a pixel's, (channel, level, orientation); None if 1."""
         return None

@@ -66,6 +66,10 @@ class PerChannel(Noise):
     def variance(self, level: Tensor) -> Tensor:
         return self._joined(level, lambda model, x: model.variance(x))
 
+    def squared_error(self, noisy: Tensor, estimate: Tensor) -> Tensor:
+        parts = enumerate(zip(noisy.split(1, 1), estimate.split(1, 1), strict=True))
+        return torch.cat([self.channel(i, noisy.shape[1]).squared_error(*x) for i, x in parts], 1)
+
     def stabilise(self, noisy: Tensor) -> Tensor:
         return self._joined(noisy, lambda model, x: model.stabilise(x))
 

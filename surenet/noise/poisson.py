@@ -114,7 +114,9 @@ class PoissonGaussian(Noise):
             weight = (mean + uneven).clamp(min=1e-3)
             around = wide_mean(weight)
             lost = (pixels - estimate) * ((pixels + estimate) / 4 - (around + _KNEE).sqrt())
-            mean = mean + weight * wide_mean(wide_mean(lost) / around)
+            # No light is negative. The rings around a star are filled, at the star's expense.
+            filled = mean.maximum(counts.clamp(max=0))
+            mean = filled + weight * wide_mean(wide_mean(lost + mean - filled) / around)
             return offset + gain * (mean - shift)
 
         spectrum = self.stabilised() if self.correlated else None

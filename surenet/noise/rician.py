@@ -43,6 +43,12 @@ class Rician(Noise):
         sigma = against(self.sigma, level)
         return sigma.square() * _variance((level / sigma).square())
 
+    def squared_error(self, noisy: Tensor, estimate: Tensor) -> Tensor:
+        """The variance and the squared lift, at the estimated signal."""
+        sigma, variance = against(self.sigma, noisy), self.variance(estimate)
+        mean = (estimate.square() + 2 * sigma.square() - variance).sqrt()
+        return variance + (mean - estimate).square()
+
     def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         real, imaginary = (against(self.sigma, clean) * white_like(clean, generator) for _ in "ri")
         return torch.hypot(clean + real, imaginary)

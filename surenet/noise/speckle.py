@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.noise.base import Noise
+from surenet.noise.base import Function, Noise
 from surenet.noise.values import Values, against, times
 
 _POWER = 1 / 3
@@ -39,6 +39,21 @@ class Speckle(Noise):
 
     def variance(self, level: Tensor) -> Tensor:
         return level.square() / against(self.looks, level)
+
+    def squared_error(self, noisy: Tensor, estimate: Tensor) -> Tensor:
+        return noisy.square() / (against(self.looks, noisy) + 1)
+
+    def covariance(
+        self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
+        """``y (f(y) - f(y B))`` for ``B ~ Beta(looks, 1)`` is unbiased, but takes a pass a pixel.
+
+        For a function that is linear in the pixel's cube root, its mean is Stein's term with the
+        variance ``y^2 / (looks + 1/3)``.
+        """
+        looks = against(self.looks, noisy)
+        term = super().covariance(function, noisy, estimate, generator)
+        return term * looks / (looks + _POWER)
 
     def sample(self, clean: Tensor, generator: torch.Generator | None = None) -> Tensor:
         looks = against(self.looks, clean)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from surenet.defects import spikes
+from surenet.defects.saturation import highlights
 from surenet.denoisers import frame
 from surenet.denoisers.frame import Frame, prepare
 from surenet.denoisers.mixture import Mixture
@@ -195,7 +196,8 @@ def denoise_tile(
     plans = [plan for plan in plans_for(tile, axes, plans) if plan.model is not None]
     parts = [replace(block, samples=plan.samples, mosaic=plan.mosaic) for plan in plans]
     estimates = [
-        plan.apply(*part.load(window, plan.noise)) for plan, part in zip(plans, parts, strict=True)
+        _but_highlights(plan, *part.load(window, plan.noise))
+        for plan, part in zip(plans, parts, strict=True)
     ]
     # Made only now, past the peak of memory. Alpha and gaps stay as they are.
     result = np.array(block.data[tile.kept], block.dtype)
@@ -203,3 +205,9 @@ def denoise_tile(
         values, target = part.scatter(estimate)[tile.kept], result[part.index(window)]
         np.copyto(target, values, where=~np.isnan(values) if estimate.sum().isnan() else True)
     return result
+
+
+def _but_highlights(plan: Plan, pixels: Tensor, noise: Noise) -> Tensor:
+    """``plan.apply``, with NaN in clipped highlights, where any change would show as specks."""
+    estimate, marks = plan.apply(pixels, noise), highlights(pixels, plan.mosaic)
+    return estimate if marks is None else estimate.masked_fill(marks, math.nan)

@@ -147,7 +147,7 @@ def _pixel_terms(plan: Plan, pixels: Tensor, noise: Noise, generator: torch.Gene
     if (best := least_squares(plan)) is not plan:
         other, posterior = _response(best, calm, noise, generator)
         posterior = posterior + (estimate - other).square()
-    variance = noise.variance(calm.nan_to_num())
+    variance = noise.squared_error(calm.nan_to_num(), estimate.nan_to_num())
     sure = (estimate - calm).square() - variance + 2 * covariance
     return torch.stack([sure, posterior, variance, covariance, (pixels - calm).square()])
 

@@ -83,4 +83,4 @@ def pixel_risks(
 ) -> Tensor:
     """Each pixel's term in ``sure``, from one probe. ``estimate`` is ``function(noisy)``."""
     covariance = noise.covariance(function, noisy, estimate, generator)
-    return (estimate - noisy).square() - noise.variance(noisy) + 2 * covariance
+    return (estimate - noisy).square() - noise.squared_error(noisy, estimate) + 2 * covariance

@@ -8,6 +8,7 @@ from scipy import ndimage, stats
 import surenet
 from surenet.estimation.one_value import fit_strength
 from surenet.noise import Rician, Speckle, parse
+from surenet.transforms.borders import local_mean
 from surenet.utils.seeds import seeded
 
 LAWS = [
@@ -78,3 +79,17 @@ def test_the_lift_of_rician_noise_is_taken_off(rng):
     empty, dim, bright = (result[:, start : start + 32].mean() for start in (8, 56, 104))
     assert empty < 8  # The input has 25, 31 and 102.
     assert (dim, bright) == pytest.approx((20, 100), abs=1.5)
+
+
+@pytest.mark.parametrize("noise", [Speckle(2), Rician(30)], ids=str)
+def test_sure_is_near_the_true_error(noise):
+    clean = torch.linspace(60, 120, 24, dtype=torch.float64).expand(400, 1, 24, 24)
+    noisy = noise.sample(clean, seeded(0))
+
+    def function(y):
+        return noise.restore(local_mean(noise.stabilise(y), 2))
+
+    true = (function(noisy) - clean).square().mean().item()
+    before = noise.squared_error(noisy, function(noisy)).mean().item()
+    assert before == pytest.approx((noisy - clean).square().mean().item(), rel=0.03)
+    assert surenet.sure(function, noisy, noise).mean().item() == pytest.approx(true, rel=0.2)

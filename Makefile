@@ -4,7 +4,7 @@ BIN := .venv/bin
 VIEWER := .venv/viewer
 PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: demo test test-viewer lint
+.PHONY: demo test test-viewer lint weights
 
 demo: .venv/installed
 	$(BIN)/surenet denoise data/samples/cell.png -o demo-cell.png --report demo-cell.html --overwrite
@@ -21,6 +21,20 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The shipped weights, from the images of configs/images.tsv: make weights DATA=FOLDER. Each run goes
+# on from the weights of this commit, and resumes if it was stopped. docs/model-card.md says more.
+START := c69da86
+MODELS := fast gray color estimator
+
+weights: .venv/installed
+	$(BIN)/python configs/gather.py "$(or $(DATA),$(error give the images: DATA=FOLDER))" runs/images
+	mkdir -p runs/start
+	set -e; for name in $(MODELS); do \
+		git show $(START):surenet/weights/$$name.safetensors >runs/start/$$name.safetensors; done
+	set -e; for name in $(MODELS); do \
+		$(BIN)/surenet train configs/$$name.toml; \
+		cp runs/$$name/model.safetensors surenet/weights/$$name.safetensors; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -314,8 +314,9 @@ def test_two_processes_train_together(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["gray", "color", "fast"])
 def test_shipped_weights_come_from_the_committed_configs(name):
     recorded = surenet.load(name).provenance["config"]
-    # The first stage's model is not in the repository, and no path is recorded.
-    committed = read_config(ROOT / f"configs/{name}.toml", {"init": None}).model_dump()
+    # Only `make weights` puts the starting models in place, and no path is recorded.
+    without_paths = {"init": None, "scene_model": "fast"}
+    committed = read_config(ROOT / f"configs/{name}.toml", without_paths).model_dump()
     if (committed["loss"], recorded["loss"]) == ("auto", "recorrupted"):
         committed["loss"] = "recorrupted"  # For white noise, the two are one loss.
     assert recorded == {key: committed[key] for key in recorded}

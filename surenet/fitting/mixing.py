@@ -68,7 +68,8 @@ def with_safeguards(
     # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
     faint = first.kept() < TRACE
     if not faint and not helps(*range(len(scouts))):
-        return first.mixture(start.name, DOUBT * doubt, len(scouts)) if given else start
+        # The members of ``best`` keep little noise, so a wrong level hardly moves their weights.
+        return first.mixture(start.name, 1.0, len(scouts)) if given else start
     costly: list[Candidate] = []
     if faint or helps(2):  # Where the mean helps, the leader leaves noise.
         windows = frame.windows(_MOST_PIXELS, _LARGE)

@@ -58,3 +58,9 @@ def test_twins_a_candidate_that_changes_nothing_and_overflow_do_no_harm():
 def test_without_evidence_a_band_takes_the_weights_that_it_leans_to():
     empty = Quadratic(np.zeros((2, 2)), np.zeros(2), np.zeros(2))
     np.testing.assert_allclose(solve(empty.leaning(np.array([0.2, 0.7]), 5)), [0.2, 0.7], atol=1e-3)
+
+
+def test_leaning_counts_the_leaders_weight_too():
+    """The least of ``10 w^2 + 5 (w - 1)^2 + 5 (1 - w)^2``."""
+    risk = Quadratic(np.array([[10.0]]), np.zeros(1), np.zeros(1))
+    assert solve(risk.leaning(np.ones(1), 5))[0] == pytest.approx(0.5, abs=1e-4)

@@ -37,9 +37,9 @@ class Multiscale(Mixture):
 
 
 def most_octaves(shape: tuple[int, ...]) -> int:
-    """How many times a plane of this shape can be binned."""
+    """How many times a plane of this shape can be binned, and keep 16 pixels a side."""
     most = _MOST_OCTAVES_IF_LARGE if math.prod(shape) > _LARGE_PLANE else _MOST_OCTAVES
-    return max(0, min(most, min(shape).bit_length() - 4))
+    return max(0, min(most, min(shape).bit_length() - 5))
 
 
 @torch.no_grad()

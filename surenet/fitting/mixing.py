@@ -49,7 +49,7 @@ def with_safeguards(
     """
     doubt = _further_doubt(frame)
     given, area = start.candidates, max(math.prod(shape), frame.pixels[:, 0].numel())
-    cheap: list[Candidate] = [Input(), Fourier(), Mean()]
+    cheap: list[Candidate] = [the_input := Input(), Fourier(), the_mean := Mean()]
     if frame.rgb:
         cheap.append(Apart(gray))
     elif frame.pixels.shape[1] > 1:
@@ -60,28 +60,29 @@ def with_safeguards(
     if (first := Evidence.of(start.leader, [*scouts, *given], windows, seed)) is None:
         return start
 
-    def helps(*chosen: int) -> bool:
+    def helps(*candidates: Candidate) -> bool:
         # A look costs only time, so it is taken for a gain that needs the noise to be as stated.
         chance = _CHANCE * first.variances.sum() / first.error()
-        return first.weigh(chosen, doubt)[1] - chance > _WORTH_A_LOOK
+        return first.weigh(list(map(scouts.index, candidates)), doubt)[1] - chance > _WORTH_A_LOOK
 
     # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
     faint = first.kept() < TRACE
-    if not faint and not helps(*range(len(scouts))):
+    if not faint and not helps(*scouts):
         # The members of ``best`` keep little noise, so a wrong level hardly moves their weights.
         return first.mixture(start.name, 1.0, len(scouts)) if given else start
     costly: list[Candidate] = []
-    if faint or helps(2):  # Where the mean helps, the leader leaves noise.
+    if faint or helps(the_mean):  # Where the mean helps, the leader leaves noise.
         windows = frame.windows(_MOST_PIXELS, _LARGE)
         costly += [Binned(start.leader, octaves + 1) for octaves in range(most_octaves(shape))]
     else:
         windows = frame.windows(max(_LARGE**2, min(area // 64, _MOST_PIXELS)), max(side, _SMALL))
-    if helps(0) and _nearly_gaussian(frame):  # Where the input helps, the leader erases the scene.
+    # Where the input helps, the leader erases the scene.
+    if helps(the_input) and _nearly_gaussian(frame):
         costly.append(_bumps(windows, min(1, first.level()), seed))
     second = Evidence.of(start.leader, [*cheap, *given, *costly], windows, seed)
-    return (
-        _with_spots(second.mixture(start.name, DOUBT * doubt), windows, seed) if second else start
-    )
+    if second is None:
+        return start
+    return _with_spots(second.mixture(start.name, DOUBT * doubt), windows, seed)
 
 
 def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
@@ -90,8 +91,8 @@ def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
     if spots is None or (evidence := Evidence.of(mixture, [spots], windows, seed)) is None:
         return mixture
     # Edges and ridges have peaks too, so SURE has the last word. It leans to the count, which
-    # prevails where the spots are too few to show in the risk.
-    # The count has allowed for a wrong noise level, so only what the residual shows is doubted.
+    # prevails where the spots are too few to show in the risk. The count has allowed for a wrong
+    # noise level, so here it is doubted only as far as the residual suggests.
     doubt = min(max(evidence.level(), 1), DOUBT) * _further_doubt(windows[0])
     weights, gain = evidence.weigh([0], doubt, np.ones(1))
     if not weights.any() or gain * evidence.error() < -_CHANCE * evidence.variances.sum():

@@ -118,7 +118,7 @@ def test_format_1_opens_and_gives_what_it_gave(rng):
     image = rng.normal(50, 1, (64, 64))
     given = image - uniform_filter(image, 27)
     removed = given - uniform_filter(given, 3, mode="constant")
-    result, report = surenet.denoise(image, sigma=1, model=model, return_report=True)
+    result, report = surenet.denoise(image, sigma=1, model=[model], return_report=True)
     np.testing.assert_allclose(result, image - removed + uniform_filter(removed, 27), atol=1e-4)
     assert report.mse == pytest.approx(np.mean((result - 50) ** 2), abs=0.06)
 

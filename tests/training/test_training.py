@@ -125,6 +125,7 @@ def test_scattered_gaps_leave_the_loss_unbiased(loss):
         assert PatchRisk(model)(patches).mean().item() == pytest.approx(true.item(), abs=0.015)
 
 
+@pytest.mark.filterwarnings("ignore:.*no effect")
 @pytest.mark.parametrize("simulate", [None, "poisson:gain=4"])
 def test_files_with_bad_pixels_train(noisy, rng, tmp_path, simulate):
     for index, image in enumerate(noisy):
@@ -176,7 +177,9 @@ def test_each_source_is_corrupted_once_and_only_that_copy_is_seen(tmp_path, monk
 
     monkeypatch.setattr(Sampler, "_candidate", watched)
     clean = np.tile(np.arange(32.0), (32, 1))
-    surenet.train(TINY, images=[clean] * 3, simulate="gaussian:sigma=5", output=tmp_path)
+    surenet.train(
+        TINY, images=[clean] * 3, noise="auto", simulate="gaussian:sigma=5", output=tmp_path
+    )
     copies = np.unique(seen, axis=0)
     assert len(seen) > 100
     assert len(copies) == 3

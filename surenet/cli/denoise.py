@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,10 +57,10 @@ def run(arguments: Namespace) -> int:
         address = arguments.scheduler
         client = stack.enter_context(cluster.connect(address)) if address else None
         worker = _Worker(arguments, given, options, client)
-        with progress_bar("file") as progress:
+        with progress_bar("file", len(tasks)) if len(tasks) > 1 else nullcontext() as progress:
             for done, task in enumerate(tasks, 1):
                 rows.append(worker.row_for(task))
-                if len(tasks) > 1:
+                if progress:
                     progress(done, len(tasks))
         if len(rows) > 1 or str(tasks[0].source) not in map(str, map(Path, arguments.inputs)):
             say(f"surenet: {tally(rows)}", sys.stderr)

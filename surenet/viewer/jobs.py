@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array
@@ -114,6 +114,44 @@ def run(source: Source, settings: Settings, progress: Progress) -> Outcome:
         look = look | {"contrast_limits": (0, _bright(errors[source.level][box]))}
         pictures.append(Picture("error", errors, look | {"colormap": "magma"}))
     return Outcome([Picture("denoised", cleans, {}), *pictures], reports[0])
+
+
+def on_each(
+    name: str, sources: list[Source], settings: Settings, progress: Progress
+) -> list[Outcome]:
+    """The "preview" or the "run" of each source. As one image's channels, they share a report."""
+    job = {"preview": preview, "run": run}[name]
+    if not settings.together or len(sources) == 1:
+        return [job(source, settings, progress) for source in sources]
+    joined = _joined(sources, "C" + settings.axes_for(sources[0]))
+    whole = job(joined, replace(settings, axes=""), progress)
+
+    def part(picture: Picture, at: int) -> Picture:
+        corner = picture.corner and picture.corner[1:]
+        return replace(picture, levels=[level[at] for level in picture.levels], corner=corner)
+
+    return [
+        Outcome([part(picture, at) for picture in whole.pictures], whole.report)
+        for at in range(len(sources))
+    ]
+
+
+def _joined(sources: list[Source], axes: str) -> Source:
+    """Layers of one shape as one, with their channels along a new first axis."""
+    first, every = sources[0], slice(0, len(sources))
+    by_level = zip(*(source.levels for source in sources), strict=True)
+    origin = first.origin and replace(first.origin, channel=0, channels=1, mask=None)
+    masks = [each.origin.mask for each in sources if each.origin and each.origin.mask is not None]
+    if origin and len(masks) == len(sources):
+        origin = replace(origin, mask=np.stack(masks))
+    return replace(
+        first,
+        levels=[np.stack([_array(level) for level in own]) for own in by_level],
+        axes=axes,
+        origin=origin,
+        planes=[(every, *box) for box in first.planes],
+        view=(every, *first.view),
+    )
 
 
 def _array(data: Any) -> Any:

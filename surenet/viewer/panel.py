@@ -88,8 +88,7 @@ class _Job:
             # This imports torch, which takes seconds, so it happens in the job's own thread.
             from surenet.viewer import jobs
 
-            function = getattr(jobs, self.name)
-            return [function(source, self.settings, progress) for source in self.sources]
+            return jobs.on_each(self.name, self.sources, self.settings, progress)
         except _Cancelled:
             return "Cancelled."
         except Exception as error:
@@ -192,7 +191,9 @@ class Panel(QWidget):
             self.status.setText("Open an image first.")
             return
         settings = Settings(**{key: self.form[key].value for key in asdict(Settings())})
-        chosen = self._channels() if settings.all_channels else [self.layer.value]
+        chosen = (
+            self._channels() if settings.all_channels or settings.together else [self.layer.value]
+        )
         try:
             job = _Job(name, [Source.of(layer, self._viewer.dims) for layer in chosen], settings)
         except Exception as error:
@@ -291,14 +292,23 @@ def _setting_widgets() -> list[Any]:
     axes.native.setPlaceholderText("from the layer")
     stated = widgets.LineEdit(name="stated", label="Stated noise", tooltip=_STATED)
     stated.native.setPlaceholderText("none: estimate it")
+    flux = widgets.SpinBox(name="keep_flux", label="Keep flux", min=0, max=100)
+    flux.tooltip = "Sums over apertures of this radius in pixels, or wider, stay the input's"
+    flux.native.setSpecialValueText("off")
     return [
         widgets.CheckBox(name="all_channels", text="All channels", value=default.all_channels),
+        widgets.CheckBox(
+            name="together",
+            text="Channels together",
+            tooltip="Denoise all channels, and let those that show the same things help each other",
+        ),
         widgets.ComboBox(name="noise", label="Noise", choices=_NOISES, value=default.noise),
         stated,
         widgets.ComboBox(name="model", label="Model", choices=("auto", "fast", "best")),
         widgets.FloatSpinBox(
             name="strength", label="Strength", value=default.strength, min=0, max=5, step=0.1
         ),
+        flux,
         axes,
         widgets.CheckBox(name="despike", text="Remove hot pixels", value=default.despike),
         widgets.CheckBox(name="error_map", text="Error map (slower)", value=default.error_map),

@@ -24,14 +24,18 @@ class Settings:
     axes: str = ""
     error_map: bool = True
     all_channels: bool = False
+    together: bool = False
+    keep_flux: int = 0
 
     def axes_for(self, source: Source) -> str:
         return self.axes.strip().upper() or source.axes
 
     def changed_options(self) -> dict[str, Any]:
         """The arguments of ``denoise`` that are not at their defaults. Each is a flag as well."""
-        names = ("noise", "model", "strength", "despike")
+        names = ("noise", "model", "strength", "despike", "keep_flux")
         options = {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Settings, n)}
+        if self.together:
+            options["channels"] = "together"
         if stated := self.stated.strip():
             try:
                 options["noise"] = f"gaussian:sigma={float(stated)}"
@@ -47,7 +51,8 @@ class Settings:
         if axes := self._file_axes(source):
             words += ["--axes", axes]
         for name, value in self.changed_options().items():
-            words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+            flag = f"--{name.replace('_', '-')}"
+            words += [flag] if value is True else [flag, str(value)]
         stem, suffix = io.split_suffix(path)
         suffix = suffix if io.can_store(path, "float32") else ".tif"
         words += ["--residual", str(path.with_name(f"{stem}_residual{suffix}"))]

@@ -362,3 +362,17 @@ def test_napari_saves_a_layer_without_a_file_with_its_scale(viewer, panel, press
     np.testing.assert_array_equal(image.data, viewer.layers["c denoised"].data)
     assert image.calibration["spacing"] == {"Y": 0.5, "X": 0.25}
     assert image.calibration["units"]["X"] == "µm"
+
+
+def test_channels_together_with_their_flux_are_the_commands(viewer, panel, press, channels):
+    panel.form["together"].value, panel.form["keep_flux"].value = True, 4
+    assert press(panel.preview).startswith("Preview")
+    assert viewer.layers["a GFP preview"].data.shape == (1, 64, 64)
+    assert press(panel.denoise).startswith("Done")
+    command = command_of(panel)
+    assert {"--keep-flux", "together"} <= set(command)
+    assert main([*command[1:], "--dtype", "float32"]) == 0
+    expected = tifffile.imread(command[2].replace("a.ome", "a_denoised.ome"))
+    for at, layer in enumerate(channels):
+        result = viewer.layers[f"{layer.name} denoised"].data
+        np.testing.assert_allclose(result, expected[:, at], atol=0.05)

@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 
 from surenet.errors import InputError
-from surenet.io.dicom.geometry import Place, arrange, frame_count, frame_value
+from surenet.io.dicom.geometry import Place, Volume, arrange, frame_count, frame_value
 from surenet.io.failures import DAMAGED, MAX_WHOLE_BYTES, check_declared
 from surenet.io.image import Image, ImageFile
 
@@ -82,7 +82,7 @@ def read(path: Path) -> ImageFile:
     if len(stored) > 1 and "PerFrameFunctionalGroupsSequence" not in dataset:
         # Such a file states one position for all frames, which tells nothing of their order.
         timed = "FrameTime" in dataset or "FrameTimeVector" in dataset
-        volume = type(volume)(np.array(frames), "T" if timed else "I", volume.calibration, [])
+        volume = Volume(np.array(frames), "T" if timed else "I", volume.calibration, [])
         volume.calibration.pop("affine", None)
         if interval := dataset.get("FrameTime"):
             volume.calibration["frame_interval"] = float(interval)

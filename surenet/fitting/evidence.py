@@ -21,8 +21,9 @@ DOUBT = 1.25
 """The factor by which a stated variance may be off: that of a sigma which is 10% low."""
 TRACE = 0.03
 """Below this share of the noise, what a model keeps is mostly a leak, and no longer the scene."""
+WORTH_RUNNING = 0.01
+"""The share of the leader's error that a candidate must gain: 0.04 dB."""
 _FEWEST_PIXELS, _PIXELS_AT_ONCE = 16**2, 256**2
-_WORTH_RUNNING = 0.01  # Of the leader's error: 0.04 dB.
 # Each band leans to the weights that are best for all bands together, as if this many pixels had
 # spoken for those. A coarse band of a faint scene has too little evidence of its own.
 _RIDGE = 30.0
@@ -146,7 +147,7 @@ class Evidence:
         chosen = list(range(first, len(self.candidates)))
         weights, gain = self.weigh(chosen, doubt)
         # A leak has a small gain, and makes only the square of that in error.
-        worth = _WORTH_RUNNING * min(1, self.kept() / TRACE)
+        worth = WORTH_RUNNING * min(1, self.kept() / TRACE)
         for index in chosen[::-1]:
             place = chosen.index(index)
             fewer = chosen[:place] + chosen[place + 1 :]

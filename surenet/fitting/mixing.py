@@ -23,7 +23,7 @@ from surenet.denoisers.multiscale import most_octaves
 from surenet.denoisers.parts import noise_in_parts
 from surenet.denoisers.spots import Spots
 from surenet.fitting.bumps import fit_bumps
-from surenet.fitting.evidence import DOUBT, TRACE, Evidence
+from surenet.fitting.evidence import DOUBT, TRACE, WORTH_RUNNING, Evidence
 from surenet.fitting.peaks import WIDTHS, spots_in
 from surenet.noise.divergence import response
 from surenet.shrinkers.methods import make_shrinker
@@ -60,24 +60,26 @@ def with_safeguards(
     if (first := Evidence.of(start.leader, [*scouts, *given], windows, seed)) is None:
         return start
 
-    def helps(*candidates: Candidate) -> bool:
-        # A look costs only time, so it is taken for a gain that needs the noise to be as stated.
-        chance = _CHANCE * first.variances.sum() / first.error()
-        return first.weigh(list(map(scouts.index, candidates)), doubt)[1] - chance > _WORTH_A_LOOK
+    def gain(*candidates: Candidate) -> float:
+        # A look costs only time, so it is taken for a gain that holds under half the doubt.
+        chosen, chance = list(map(scouts.index, candidates)), _CHANCE * first.variances.sum()
+        return first.weigh(chosen, DOUBT**0.5 * doubt)[1] - chance / first.error()
 
     # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
-    faint = first.kept() < TRACE
-    if not faint and not helps(*scouts):
+    # Where the input helps, the leader erases the scene. The others gain most in the busiest
+    # window, which counts for far too much here, so they must show twice as much.
+    faint, total = first.kept() < TRACE, gain(*scouts)
+    erased = total > _WORTH_A_LOOK and gain(the_input) > _WORTH_A_LOOK
+    if not (faint or erased or total > 2 * _WORTH_A_LOOK):
         # The members of ``best`` keep little noise, so a wrong level hardly moves their weights.
         return first.mixture(start.name, 1.0, len(scouts)) if given else start
     costly: list[Candidate] = []
-    if faint or helps(the_mean):  # Where the mean helps, the leader leaves noise.
+    if faint or gain(the_mean) > _WORTH_A_LOOK:  # Where the mean helps, the leader leaves noise.
         windows = frame.windows(_MOST_PIXELS, _LARGE)
         costly += [Binned(start.leader, octaves + 1) for octaves in range(most_octaves(shape))]
     else:
         windows = frame.windows(max(_LARGE**2, min(area // 64, _MOST_PIXELS)), max(side, _SMALL))
-    # Where the input helps, the leader erases the scene.
-    if helps(the_input) and _nearly_gaussian(frame):
+    if erased and _nearly_gaussian(frame):
         costly.append(_bumps(windows, min(1, first.level()), seed))
     second = Evidence.of(start.leader, [*cheap, *given, *costly], windows, seed)
     if second is None:
@@ -95,7 +97,8 @@ def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
     # noise level, so here it is doubted only as far as the residual suggests.
     doubt = min(max(evidence.level(), 1), DOUBT) * _further_doubt(windows[0])
     weights, gain = evidence.weigh([0], doubt, np.ones(1))
-    if not weights.any() or gain * evidence.error() < -_CHANCE * evidence.variances.sum():
+    chance = _CHANCE * evidence.variances.sum() / evidence.error()
+    if not weights.any() or gain + chance < WORTH_RUNNING:
         return mixture
     return Mixture(mixture.name, mixture, [spots], torch.from_numpy(weights).float())
 

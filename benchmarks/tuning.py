@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
     parser.add_argument("cases", nargs="*", default=CASES)
-    parser.add_argument("--steps", type=int, default=200, help="W2S always takes 1000")
+    parser.add_argument("--steps", type=int, default=200, help="W2S always takes 500")
     parser.add_argument("--adapt", type=int, default=100, help="steps; 0 leaves it out")
     parser.add_argument("--scored", type=int, default=8, help="images that score the training")
     parser.add_argument("--adapted", type=int, default=2, help="images to adapt to")
@@ -80,7 +80,7 @@ def main() -> None:
     rows = {}
     for case in arguments.cases:
         pairs = scenes(arguments.real, case)
-        steps = 1000 if case == "w2s" else arguments.steps
+        steps = 500 if case == "w2s" else arguments.steps
         model = trained(arguments.real, case, spread(pairs, 12), steps)
         scored = spread(pairs, arguments.scored)
         start = {pair.name: psnr(pair, model="fast") for pair in scored}

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.noise import Gaussian, Noise, PoissonGaussian
+from surenet.noise import Gaussian, Noise
+from surenet.noise.correlated import without_correlation
 from surenet.transforms import Stationary
 from surenet.transforms.borders import local_mean
 
@@ -56,7 +57,8 @@ def row_offsets(plane: Tensor) -> Tensor | None:
 
 def stripe_shares(noise: Noise) -> tuple[float, float]:
     """The shares of the variance that whole rows and whole columns have in common."""
-    rows, columns = (float(np.mean(getattr(noise, name, 0))) for name in ("rows", "columns"))
+    values = noise.parameters()
+    rows, columns = (float(np.mean(values.get(name, 0))) for name in ("rows", "columns"))
     return rows, columns
 
 
@@ -69,9 +71,7 @@ def with_stripes_left(noise: Noise, rows: float, columns: float) -> Noise:
         return Gaussian(0.0)
     scaled = noise.scaled(float(total.mean()) ** 0.5)
     if np.allclose(white, total, atol=1e-4) and own["opponent"] is None:
-        if isinstance(scaled, PoissonGaussian):
-            return PoissonGaussian(scaled.gain, scaled.offset, scaled.read)
-        return Gaussian(scaled.parameters()["sigma"])
+        return without_correlation(scaled)
     shares = {"white": white, "rows": across * rows, "columns": down * columns}
     return replace(scaled, **{name: share / total for name, share in shares.items()})
 

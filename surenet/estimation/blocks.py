@@ -48,7 +48,7 @@ def cut_blocks(planes: Tensor, clipped: Tensor | None = None) -> Blocks:
     if clipped is not None:
         share = _windows(clipped.to(planes.dtype)).mean(1)
         usable &= share < _MOST_CLIPPED
-        power /= _variance_left(share)[:, None]
+        power /= variance_left(share)[:, None]
     return Blocks(level[usable], power[usable])
 
 
@@ -56,9 +56,9 @@ def _windows(planes: Tensor) -> Tensor:
     return planes.unfold(1, SIDE, SIDE // 2).unfold(2, SIDE, SIDE // 2).reshape(-1, SIDE**2)
 
 
-def _variance_left(share: Tensor) -> Tensor:
+def variance_left(share: Tensor) -> Tensor:
     """The variance of ``max(w, z)`` for a unit Gaussian ``w``, where ``P(w < z)`` is ``share``."""
-    share = share.clamp(1e-6, _MOST_CLIPPED)
+    share = share.clamp(1e-6, 0.99)
     z = torch.special.ndtri(share)
     density = torch.exp(-(z**2) / 2) / (2 * torch.pi) ** 0.5
     return z**2 * share + 1 - share + z * density - (z * share + density) ** 2

@@ -56,12 +56,15 @@ def measure_cells(pixels: Tensor) -> Cells:
             (bend_down, 6**0.5),
             (bend_across.diff(n=2, dim=2), 6),
         )
-        rms = [_means(y.square(), pool).sqrt() / norm + _FLOOR for y, norm in outputs]
+        rms = [cell_means(y.square(), pool).sqrt() / norm + _FLOOR for y, norm in outputs]
         peak = (bend_across[..., 1:-1, :] + bend_down) / -(20**0.5)
         square = peak.square()
-        size = _means(square, pool).sqrt() + _FLOOR
-        ratios = _means(outputs[2][0].abs(), pool) / 2 / rms[2], _means(peak.abs(), pool) / size
-        skew = _means(square * peak, pool) / size**3
+        size = cell_means(square, pool).sqrt() + _FLOOR
+        ratios = (
+            cell_means(outputs[2][0].abs(), pool) / 2 / rms[2],
+            cell_means(peak.abs(), pool) / size,
+        )
+        skew = cell_means(square * peak, pool) / size**3
         sizes.append(torch.stack(rms, 2).log())
         shapes.append(torch.stack([*(4 * (ratio - 0.8) for ratio in ratios), skew], 2))
         x = 2 * avg_pool2d(x, 2)
@@ -77,6 +80,12 @@ def measure_cells(pixels: Tensor) -> Cells:
     )
 
 
+def in_units(pixels: Tensor, unit: float) -> tuple[Tensor, float]:
+    """``(pixels - centre) / unit`` in float32, where no cube overflows, and that centre."""
+    centre = pixels[..., ::CELL, ::CELL].nanmedian().nan_to_num().item()
+    return ((pixels - centre) / unit).clamp(-1e6, 1e6).float(), centre
+
+
 def rough_unit(pixels: Tensor) -> float:
     """A size between the noise's and the detail's, which scales with the pixels; 0 if constant."""
     some = pixels[:, :, :: max(1, pixels[:, :, :, ::64].numel() // 1024)]
@@ -85,6 +94,6 @@ def rough_unit(pixels: Tensor) -> float:
     return steps.median().item() if len(steps) else 0.0
 
 
-def _means(x: Tensor, side: int) -> Tensor:
+def cell_means(x: Tensor, side: int) -> Tensor:
     """The mean of each square. Two sums are several times quicker than torch's pooling."""
     return x.unflatten(2, (-1, side)).sum(3).unflatten(3, (-1, side)).sum(4) / side**2

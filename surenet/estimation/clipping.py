@@ -1,5 +1,7 @@
 """Clipping and photon counting, both found from the values and never from their type."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -8,17 +10,15 @@ from surenet.noise import Poisson
 
 def clipped_pixels(planes: Tensor) -> Tensor:
     """Which pixels pile up at the lowest or the highest value."""
-    values = planes[planes.isfinite()]
     marks = torch.zeros_like(planes, dtype=torch.bool)
-    for signed, pixels in (values, planes), (-values, -planes):
-        if len(signed) == 0:
-            break
-        end = signed.min()
-        inner = signed[signed > end]
-        pile = len(signed) - len(inner)
-        # An unclipped histogram thins out towards its end.
-        if len(inner) and pile >= 4 and pile > 1.5 * (inner == inner.min()).sum():
-            marks |= pixels == end
+    for sign in 1, -1:
+        values = (sign * planes).nan_to_num_(math.inf, math.inf, math.inf)
+        pile = values == values.amin()
+        if (count := pile.count_nonzero()) >= 4:
+            # An unclipped histogram thins out towards its end.
+            inner = values.masked_fill_(pile, math.inf).amin()
+            if inner < math.inf and count > 1.5 * (values == inner).count_nonzero():
+                marks |= pile
     return marks
 
 

@@ -1,34 +1,47 @@
 """The shipped estimator, on pixels in any units."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from surenet.estimation.cells import CELL, Cells, measure_cells, rough_unit
-from surenet.estimation.network import REACH, Estimator, with_three_channels
+from surenet.estimation.cells import CELL, in_units, measure_cells
+from surenet.estimation.evidence import measure
+from surenet.estimation.network import REACH, Estimator
+from surenet.estimation.physical import Estimate
+from surenet.noise import Correlated
+from surenet.noise.correlated import from_profile
 from surenet.transforms.borders import local_mean
 from surenet.utils.devices import constant
 
 WEIGHTS = Path(__file__).parents[1] / "weights" / "estimator.safetensors"
-_FEWEST_CELLS = 6
-_NEIGHBOURHOOD = 3  # Cells to each side.
+# Where the two are nearly a tie, the physical fit is the more exact, and tells the user more.
+_LEAST_LOG_ODDS = -1.5
+_VERY_UNEVEN, _AROUND = 0.7, 3  # The second is in cells to each side.
+_FLAT = 1.1  # The estimator cannot tell subbands apart that differ by less than this.
 
 
 class Finding(NamedTuple):
-    """What the estimator says of an image.
+    """What the estimator says of an image and of its physical fit.
 
     Attributes:
-        profile: Each Haar subband's deviation, (channel, level, orientation); opponent for RGB.
-        white: The probability that the noise is white.
-        doubt: The mean factor by which ``profile`` is expected to be off, as a logarithm.
+        noise: The full description: a curve, a profile, and how uneven the noise is.
+        over_fit: The profile alone, as a multiple of the physical fit's noise.
+        white: Whether the profile is as good as flat.
+        fits: Whether the physical fit serves as well, once its deviation is scaled by ``share``.
+        doubt: The mean factor by which the better of the two is expected to be off, as a logarithm.
     """
 
-    profile: Tensor
-    white: float
+    noise: Correlated
+    over_fit: Correlated
+    white: bool
+    fits: bool
+    share: float
     doubt: float
 
 
@@ -41,57 +54,60 @@ def _estimator() -> Estimator:
 
 
 @torch.no_grad()
-def find_profile(pixels: Tensor) -> Finding | None:
+def find_noise(pixels: Tensor, fit: Estimate) -> Finding | None:
     """The noise of (plane, 1 or 3, row, column), pooled over planes; None if they are too small."""
-    if min(pixels.shape[2:]) < CELL or not (unit := rough_unit(pixels)):
+    if not (measured := measure(pixels, fit)):
         return None
-    # The first part of the estimator does not mind where a cell lies, so planes go side by side.
-    cells = Cells(*(torch.cat(part.split(1), -1) for part in _cells(pixels, unit)))
-    if cells.valid.sum() < _FEWEST_CELLS:
-        return None
-    reading = _estimator()(cells, torch.tensor([float(pixels.shape[1] == 3)]))
-    profile = reading.profile[0, : pixels.shape[1]].double().exp() * unit
-    return Finding(profile, reading.white.sigmoid().item(), reading.doubt.exp().item())
+    evidence, unit = measured.evidence, measured.unit
+    reading = _estimator()(evidence)
+    profile, valid = reading.profile[0].double().exp(), evidence.cells.valid
+    typical = (evidence.physical[:, :1] * valid).sum() / valid.sum()
+    # A few digits are more than an estimate has, and keep the text form short.
+    levels = measured.centre + unit * measured.spread.levels.double()
+    digits = 1 - math.floor(math.log10(levels.diff().min()))
+    noise = replace(
+        from_profile(profile * unit),
+        uneven=max(0.01, round(reading.uneven.item(), 2)),
+        levels=[round(level, digits) for level in levels.tolist()],
+        curve=[float(f"{x:.3g}") for x in reading.curve[0].exp().tolist()],
+    )
+    return Finding(
+        noise,
+        over_fit=from_profile(profile / typical.exp()),
+        white=bool(profile.max() < _FLAT * profile.min()),
+        fits=reading.fits.item() > _LEAST_LOG_ODDS,
+        share=min(1.0, reading.shift.exp().item()),  # Texture only ever raises the fit.
+        doubt=reading.doubt.exp().item(),
+    )
 
 
 @torch.no_grad()
-def find_factors(pixels: Tensor, profile: Tensor) -> Tensor:
-    """The noise at each pixel over that of ``profile``, (plane, 1, row, column)."""
+def find_factors(pixels: Tensor, of_level: Tensor, profile: Tensor, uneven: float) -> Tensor:
+    """The noise at each pixel over ``of_level * profile``, (plane, 1, row, column).
+
+    Args:
+        of_level: The curve's value at each pixel.
+        profile: Each Haar subband's deviation, (channel, level, orientation); opponent for RGB.
+    """
     if min(pixels.shape[2:]) < CELL:
         return torch.ones_like(pixels[:, :1])
     unit = profile[0, 1, 2].item()
-    logs = pad((profile / unit).log().float(), (0, 0, 0, 0, 0, 3 - len(profile)))
-    color = torch.full((len(pixels),), float(pixels.shape[1] == 3))
-    cells = _cells(pixels.cpu(), unit)
-    logs = logs.expand(len(pixels), -1, -1, -1)
-    factors = _estimator().factors(cells, color, logs)
-    if (profile == unit).all():
-        # The estimator leans towards the level that it is told, and white noise may be far from
-        # that in a whole plane. So it is asked again, around the level of the neighbourhood.
-        level = _around(_capped(factors, cells, len(profile)), cells, _NEIGHBOURHOOD).nan_to_num()
-        anchored = cells._replace(sizes=cells.sizes - level[:, None, None])
-        factors = _capped(level + _estimator().factors(anchored, color, logs), cells, len(profile))
+    cells = measure_cells(in_units(pixels.cpu(), unit)[0])
+    told = avg_pool2d(of_level.cpu().float().square().mean(1, keepdim=True), CELL).log() / 2
+    logs = (profile / unit).log().float().expand(len(pixels), -1, -1, -1)
+    freedom = torch.full((len(pixels),), min(uneven, 1.0))
+    factors = _estimator().factors(cells, told, logs, freedom)
+    if uneven > _VERY_UNEVEN:
+        # The estimator leans towards the level that it is told, and a whole plane may be far from
+        # that. So it is asked again, around the level of the neighbourhood.
+        around, valid = (local_mean(x, 2, _AROUND) for x in (factors * cells.valid, cells.valid))
+        around = around / (valid + 1e-6)
+        factors = around + _estimator().factors(cells, told + around, logs, freedom)
     factors = interpolate(factors, scale_factor=CELL, mode="bilinear").exp()
     rows, columns = (size % CELL for size in pixels.shape[2:])
     return pad(factors, (0, columns, 0, rows), "replicate").to(pixels)
 
 
-def reach_of_factors(white: bool) -> int:
+def reach_of_factors(uneven: float) -> int:
     """How many pixels away ``find_factors`` looks."""
-    return 2 * REACH + _NEIGHBOURHOOD * CELL if white else REACH
-
-
-def _capped(factors: Tensor, cells: Cells, channels: int) -> Tensor:
-    """White noise cannot be stronger than the finest detail, which is measured more exactly."""
-    finest = (2 * cells.sizes[:, :channels, 0, -1]).exp().mean(1, keepdim=True)
-    return factors.fmin(_around(finest, cells, 1).log() / 2)
-
-
-def _around(values: Tensor, cells: Cells, radius: int) -> Tensor:
-    return local_mean(values * cells.valid, 2, radius) / local_mean(cells.valid, 2, radius)
-
-
-def _cells(pixels: Tensor, unit: float) -> Cells:
-    some = pixels[..., ::CELL, ::CELL].transpose(0, 1).flatten(1)
-    centre = some.nanmedian(1).values.nan_to_num()[:, None, None]
-    return with_three_channels(measure_cells(((pixels - centre) / unit).float()))
+    return 2 * REACH + _AROUND * CELL if uneven > _VERY_UNEVEN else REACH

@@ -1,12 +1,11 @@
 """How the noise's variance depends on the level."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
 
-from surenet.estimation.blocks import OFF_AXIS, ORDER, OVERLAP, Blocks, quantile
+from surenet.estimation.blocks import OFF_AXIS, ORDER, OVERLAP, Blocks
 
 _CHOOSING = (ORDER > 0) & (ORDER < 8)
 _MEASURED = OFF_AXIS & (ORDER >= 8)
@@ -39,24 +38,33 @@ class Line:
 
 def noise_floor(blocks: Blocks, striped: bool = False) -> Floor:
     """Measure high frequencies in the blocks whose low frequencies are about as weak as any."""
-    texture = blocks.power[:, _CHOOSING & OFF_AXIS if striped else _CHOOSING].mean(1)
-    flat = texture <= 1.6 * quantile(texture, 0.08)
-    power = blocks.power[flat]
-    measured = power[:, _MEASURED].mean(1)
-    calm = measured <= 4 * measured.median()  # Not those with a hot pixel.
-    variance = measured[calm].mean().item()
+    return _floor(_powers(blocks, striped))
+
+
+def _powers(blocks: Blocks, striped: bool) -> np.ndarray:
+    """(4, block): the level, and the mean power at low, high and the highest frequencies."""
+    bands = torch.stack([_CHOOSING & OFF_AXIS if striped else _CHOOSING, _MEASURED, _FINEST])
+    # A wild pixel's infinite power must not become NaN in the bands that leave it out.
+    means = (bands / bands.sum(1, keepdim=True)).to(blocks.power) @ blocks.power.nan_to_num().T
+    return torch.cat([blocks.level[None], means]).double().numpy()
+
+
+def _floor(powers: np.ndarray) -> Floor:
+    flat = powers[:, powers[1] <= 1.6 * np.sort(powers[1])[int(0.08 * powers.shape[1])]]
+    middle = np.sort(flat[2])[(flat.shape[1] - 1) // 2]
+    calm = flat[:, flat[2] <= 4 * middle]  # Not those with a hot pixel.
+    level, _, variance, finest = calm.mean(1).tolist()
     if variance == 0:
-        return Floor(blocks.level[flat].mean().item(), 0.0, 1.0)
-    sampling = 2 * 2 * OVERLAP / (calm.sum().item() * _MEASURED.sum().item()) / 1.5
+        return Floor(level, 0.0, 1.0)
+    sampling = 2 * 2 * OVERLAP / (calm.shape[1] * _MEASURED.sum().item()) / 1.5
     # Texture fades with frequency and white noise does not, so a tilt shows what texture is left.
-    tilt = 1 - power[calm][:, _FINEST].mean().item() / variance
-    error = (sampling + tilt**2) ** 0.5
-    return Floor(blocks.level[flat][calm].mean().item(), variance, error)
+    tilt = 1 - finest / variance
+    return Floor(level, variance, (sampling + tilt**2) ** 0.5)
 
 
 def fit_line(blocks: Blocks, striped: bool = False) -> Line:
     """The line through the noise floors of bins of like level."""
-    points = [floor for part in _bins(blocks) if (floor := noise_floor(part, striped)).variance > 0]
+    points = [floor for floor in map(_floor, _bins(_powers(blocks, striped))) if floor.variance > 0]
     points = points or [Floor(blocks.level.mean().item(), 0.0, 1.0)]
     level, variance, error = np.array([(p.level, p.variance, p.error) for p in points]).T
     lowest, highest = float(level.min()), float(level.max())
@@ -86,14 +94,14 @@ def fit_line(blocks: Blocks, striped: bool = False) -> Line:
     return Line(float(ends[0]), slope, lowest, highest, bool(significant), error_of_line, points)
 
 
-def _bins(blocks: Blocks) -> list[Blocks]:
+def _bins(powers: np.ndarray) -> list[np.ndarray]:
     """Bins narrow in both count and level: bright parts are often small, and matter most."""
-    level, order = blocks.level.sort()
-    by_level = torch.linspace(0, 1, 13) * (level[-1 - len(level) // 1000] - level[0]) + level[0]
-    by_count = level[torch.linspace(0, len(level) - 1, 9).long()]
+    powers = powers[:, powers[0].argsort()]
+    level = powers[0]
+    by_level = np.linspace(level[0], level[-1 - len(level) // 1000], 13)
+    by_count = level[np.linspace(0, len(level) - 1, 9).astype(int)]
     cuts = [0]
-    for cut in torch.searchsorted(level, torch.cat([by_level, by_count])).sort().values.tolist():
+    for cut in sorted(level.searchsorted([*by_level, *by_count])):
         if cuts[-1] + _FEWEST <= cut <= len(level) - _FEWEST:
             cuts.append(cut)
-    parts = [order[start:stop] for start, stop in pairwise([*cuts, len(level)])]
-    return [Blocks(blocks.level[part], blocks.power[part]) for part in parts]
+    return np.split(powers, cuts[1:], 1)

@@ -10,39 +10,55 @@ from surenet.estimation.cells import CELL, LEVELS
 from surenet.estimation.learnt import find_factors, reach_of_factors
 from surenet.noise import Noise, PerChannel
 from surenet.noise.base import with_values
+from surenet.noise.deviation import PILOT_REACH, pilot
+from surenet.noise.gaussian import EVEN, along_curve
 from surenet.noise.poisson import without_pattern
 from surenet.noise.values import against
 from surenet.transforms import Decimated
 
 
 def settled(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
-    """The pixels without a camera's fixed pattern, and their noise with any uneven level found.
+    """The pixels without a camera's fixed pattern, and their noise with its map worked out.
 
-    Settling again changes nothing.
+    That map is ``sigma * curve(blurred pixels) * factor(place)``. Settling again changes nothing.
     """
-    if isinstance(noise, PerChannel) and len(noise.models) == noisy.shape[1]:
-        pixels, models = zip(*map(settled, noisy.split(1, 1), noise.models), strict=True)
-        if all(new is old for new, old in zip(models, noise.models, strict=True)):
+    if len(noise.parts) == noisy.shape[1] > 1:
+        pixels, models = zip(*map(settled, noisy.split(1, 1), noise.parts), strict=True)
+        if all(new is old for new, old in zip(models, noise.parts, strict=True)):
             return noisy, noise
         return torch.cat(pixels, 1), PerChannel(models)
-    if not getattr(noise, "uneven", 0) or noisy.ndim != 4:
+    if _is_settled(noise) or noisy.ndim != 4:
         return without_pattern(noisy, noise)
-    channels, sigma = noisy.shape[1], against(noise.sigma, noisy)  # type: ignore[attr-defined]
-    profile = noise.profile(Decimated("haar", LEVELS), channels, channels == 3)
-    profile = torch.ones(channels, LEVELS, 3) if profile is None else profile
-    missing = gaps(noisy)
-    unit = (noisy if missing is None else noisy.masked_fill(missing, math.nan)) / sigma
-    if channels == 3:
-        factors = find_factors(unit, profile)
+    values, channels, missing = noise.parameters(), noisy.shape[1], gaps(noisy)
+    sigma, known = against(values["sigma"], noisy), noisy.detach()
+    if missing is None:
+        level = pilot(known)
     else:
-        factors = torch.cat(list(map(find_factors, unit.split(1, 1), profile.split(1))), 1)
-    return noisy, with_values(noise, {"sigma": sigma * factors, "uneven": 0})
+        level = pilot(known.masked_fill(missing, 0)) / pilot((~missing).to(known.dtype))
+        known = known.masked_fill(missing, math.nan)
+    factors = along_curve(level, values["levels"], values["curve"])
+    if values["uneven"]:
+        profile = noise.profile(Decimated("haar", LEVELS), channels, channels == 3)
+        profile = torch.ones(channels, LEVELS, 3) if profile is None else profile
+        together = 3 if channels == 3 else 1
+        groups = (
+            (known / sigma).split(together, 1),
+            factors.split(together, 1),
+            profile.split(together),
+        )
+        places = [find_factors(*group, values["uneven"]) for group in zip(*groups, strict=True)]
+        factors = factors * torch.cat(places, 1)
+    return noisy, with_values(noise, EVEN | {"sigma": sigma * factors})
 
 
 def settling_extent(noise: Noise) -> tuple[int, int]:
     """How many pixels away ``settled`` looks, and the period of its grid."""
-    uneven = [model for model in getattr(noise, "models", [noise]) if getattr(model, "uneven", 0)]
-    if not uneven:
+    if all(map(_is_settled, noise.parts)):
         return 0, 1
-    white = any(not getattr(model, "subbands", None) for model in uneven)
-    return reach_of_factors(white) + FILLED_SIDE, CELL
+    uneven = max(part.parameters().get("uneven", 0) for part in noise.parts)
+    return reach_of_factors(uneven) + PILOT_REACH + FILLED_SIDE, CELL
+
+
+def _is_settled(noise: Noise) -> bool:
+    values = noise.parameters()
+    return all(values.get(name, even) == even for name, even in EVEN.items())

@@ -1,7 +1,7 @@
 """Noise that correlates between neighbouring pixels, and between colours."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class _Correlation(Noise):
     def channel(self, index: int, channels: int) -> Noise:
         if self.opponent is not None:
             raise InputError("noise with 'opponent' describes RGB colour; give the axis as S")
-        own = Noise.channel(with_values(self, {"subbands": None}), index, channels)
+        own = super(_Correlation, with_values(self, {"subbands": None})).channel(index, channels)
         return with_values(own, {"subbands": self.subbands})
 
     def _shape(self) -> dict:
@@ -197,7 +197,13 @@ def from_profile(profile: Tensor) -> Correlated:
 def with_correlation(noise: Noise, correlation: Correlated) -> Noise:
     """``noise``'s dependence on the level with ``correlation``'s shape and relative deviation."""
     noise = noise.scaled(float(np.mean(correlation.sigma)))
-    if isinstance(noise, PoissonGaussian):
-        shape = correlation._shape()
-        return CorrelatedPoissonGaussian(noise.gain, noise.offset, noise.read, **shape)
-    return replace(correlation, **noise.parameters())
+    values = noise.parameters()
+    model = CorrelatedPoissonGaussian if "gain" in values else Correlated
+    return model(**values, **correlation._shape())
+
+
+def without_correlation(noise: Noise) -> Noise:
+    """White noise of the same variance."""
+    shape = {field.name for field in fields(_Correlation)}
+    values = {name: value for name, value in noise.parameters().items() if name not in shape}
+    return (PoissonGaussian if "gain" in values else Gaussian)(**values)

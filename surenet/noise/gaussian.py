@@ -9,33 +9,48 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError, SurenetWarning
-from surenet.noise.base import Function, Noise, Standard
-from surenet.noise.deviation import Deviation
+from surenet.noise.base import Function, Noise, Standard, with_values
+from surenet.noise.deviation import Deviation, pilot
 from surenet.noise.values import Values, against, is_map, white_like
+
+EVEN = {"uneven": 0.0, "levels": 0.0, "curve": 1.0}
+"""The values of a Gaussian whose ``sigma`` says all there is to say of its size."""
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Noise):
     """White Gaussian noise: ``y = x + sigma w``.
 
-    ``sigma`` may be a tensor that broadcasts against the batch, and may have gradients. With
-    ``uneven=1`` it is only the typical deviation, and denoising finds how that varies over each
-    plane.
+    ``sigma`` may be a tensor that broadcasts against the batch, and may have gradients.
+
+    At each of the rising ``levels``, the deviation is ``sigma`` times that entry of ``curve``. With
+    ``uneven`` above zero it is only the typical one, and denoising finds how it varies over each
+    plane: freely at 1, and more cautiously below.
     """
 
     sigma: Values
     uneven: float = field(default=0.0, kw_only=True)
+    levels: Values = field(default=0.0, kw_only=True)
+    curve: Values = field(default=1.0, kw_only=True)
 
     kind = "gaussian"
     reach = 0
+    _signed = ("levels",)
     _in_image_units = ("sigma",)
     _may_be_maps = ("sigma",)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.size(self.levels) != np.size(self.curve) or not np.all(self.curve):
+            raise InputError("curve must have one number above zero for each of levels")
+        if (np.diff(np.ravel(self.levels)) <= 0).any():
+            raise InputError("each of levels must be above the one before")
+
     def variance(self, level: Tensor) -> Tensor:
-        return self._sigma(level).square().expand_as(level)
+        return self._at(level).square().expand_as(level)
 
     def probe(self, level: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        return self._sigma(level) * white_like(level, generator)
+        return self._at(level) * white_like(level, generator)
 
     def covariance(
         self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
@@ -55,7 +70,7 @@ class Gaussian(Noise):
         return estimate * self._unit(estimate)
 
     def standardise(self, noisy: Tensor) -> Standard:
-        sigma, unit = self._sigma(noisy), self._unit(noisy)
+        sigma, unit = self._at(noisy if self.curve == 1 else pilot(noisy)), self._unit(noisy)
         variance = (sigma / unit).square().expand_as(noisy) if _is_uneven(sigma, noisy) else None
         deviation = Deviation(variance, self.stabilised() if self.correlated else None)
 
@@ -66,6 +81,15 @@ class Gaussian(Noise):
 
         return Standard(noisy / unit, deviation, restore, unit)
 
+    def channel(self, index: int, channels: int) -> Noise:
+        shared = {"levels": self.levels, "curve": self.curve}
+        own = Noise.channel(with_values(self, dict.fromkeys(shared)), index, channels)
+        return with_values(own, shared)
+
+    def _at(self, level: Tensor) -> Tensor:
+        sigma = self._sigma(level)
+        return sigma if self.curve == 1 else sigma * along_curve(level, self.levels, self.curve)
+
     def _sigma(self, like: Tensor) -> Tensor:
         return against(self.sigma, like, "sigma")
 
@@ -75,6 +99,13 @@ class Gaussian(Noise):
             # Dividing by a map would print it on the image. Any one number serves instead.
             sigma = sigma.detach().expand_as(like).amax(tuple(range(1, like.ndim)), keepdim=True)
         return torch.where(sigma > 0, sigma, 1)
+
+
+def along_curve(level: Tensor, levels: Values, curve: Values) -> Tensor:
+    """``curve`` at each ``level``. Its square runs straight between knots, and flat beyond them."""
+    at = level.detach().cpu().double().nan_to_num().numpy()
+    variances = np.interp(at, np.ravel(levels), np.ravel(curve) ** 2)
+    return torch.as_tensor(variances).sqrt().to(level.dtype).to(level.device)
 
 
 def _is_uneven(sigma: Tensor, like: Tensor) -> bool:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from surenet.defects.banding import stripe_shares
 from surenet.denoisers.frame import Frame, is_rgb, prepare
 from surenet.errors import InputError
 from surenet.estimation import Estimate, estimate
-from surenet.estimation.choice import with_margin
 from surenet.estimation.misfit import stated_estimate
 from surenet.estimation.mosaics import is_mosaic
 from surenet.noise import Noise, PerChannel
@@ -16,6 +16,9 @@ from surenet.noise.base import silent_channels
 from surenet.pipeline.banding import room_for_bands, take_bands
 from surenet.pipeline.planes import Planes
 from surenet.pipeline.sampling import Sample, take_sample
+
+# Planes this far apart are compared. Nearer ones may share their noise, as after interpolation.
+_LAG = 4
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,23 @@ def joined_noise(groups: list[Group]) -> Noise:
 
 def _with_noise(sample: Sample, stated: Noise | str) -> Group:
     if isinstance(stated, str):
-        found = with_margin(estimate(sample.pixels, stated))
+        found = estimate(sample.pixels, stated, _later(sample))
     else:
         own = sample.planes.own(stated)
         found = replace(stated_estimate(*sample.load(own)), noise=own)
     return Group(sample, found, found.noise)
+
+
+def _later(sample: Sample) -> Tensor | None:
+    """The sample's windows a few planes on, or back near the end; None for a single plane."""
+    planes, parts = sample.planes, []
+    if not (lag := min(_LAG, planes.depth // 2)):
+        return None
+    for window in sample.windows:
+        start = window.planes.start
+        start += lag if start + lag < planes.depth else -lag
+        parts.append(planes.read(window._replace(planes=slice(start, start + 1))))
+    return torch.cat(parts)
 
 
 def _without_bands(group: Group, planes: Planes) -> Group:

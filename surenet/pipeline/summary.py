@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from surenet.estimation.choice import DOUBTFUL
 from surenet.noise import Noise
 from surenet.pipeline.provenance import methods_text
 
-# Beyond this share, the scene itself lies at the limit or past it, where nothing was measured.
-_MOST_CLIPPED = 1 / 3
+# Most real frames have a few pixels at a limit, which does no harm. Beyond this share, the scene
+# itself lies there or past it, where nothing was measured.
+_MOST_CLIPPED = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -138,18 +140,14 @@ def risk_fields(risks: list[Risk]) -> tuple[dict[str, Any], list[str]]:
     error = math.hypot(*(r.after_error for r in risks)) / len(risks)
     before_error = math.hypot(*(r.before_error for r in risks)) / len(risks)
     before = fmean(r.before for r in risks)
-    warnings = []
-    if clipped > 0.01 and before > 0:
-        warnings.append(
-            f"{clipped:.1%} of the pixels are clipped; they stay too dark or too bright, which "
-            "the error figures leave out"
-        )
-    reason = None
+    warnings, reason = [], None
     if before < 0 or not math.isfinite(before_error):
         reason, before_error = "the noise model does not fit", math.nan
         before = before if before > 0 else math.nan
+    elif any(risk.before_error > DOUBTFUL * risk.before for risk in risks):
+        reason = "the noise is in doubt"
     elif clipped > _MOST_CLIPPED and before > 0:
-        reason = "too many pixels are clipped"
+        reason = f"{clipped:.0%} of the pixels are clipped, and stay too dark or too bright"
     elif before > 0 and not after > 0:
         reason = "it is too small to measure on this many pixels"
     if reason:

@@ -92,8 +92,12 @@ class Evidence:
         return max(1 - self.covariances[..., 0].sum() / max(self.energies.sum(), 1e-30), 1e-3)
 
     def error(self) -> float:
-        """The noise that it keeps: its posterior variance, which is steadier than its SURE."""
-        return max(self.kept() * self.energies.sum(), 1e-30)
+        """What gains are measured by: the noise that the leader keeps, or else that it removes.
+
+        The first is its posterior variance, which is steadier than its SURE. In a nearly clean
+        image the second is the less, and a gain of that size decides whether the input is better.
+        """
+        return max(min(self.kept(), max(1 - self.kept(), 0.01)) * self.energies.sum(), 1e-30)
 
     def weigh(
         self, chosen: Sequence[int], doubt: float, prior: np.ndarray | None = None

@@ -23,6 +23,7 @@ WEIGHTS = Path(__file__).parents[1] / "weights" / "estimator.safetensors"
 # Where the two are nearly a tie, the physical fit is the more exact, and tells the user more.
 _LEAST_LOG_ODDS = -1.5
 _VERY_UNEVEN, _AROUND = 0.7, 3  # The second is in cells to each side.
+_MOST_HIDDEN = 1.2
 _FLAT = 1.1  # The estimator cannot tell subbands apart that differ by less than this.
 
 
@@ -61,6 +62,10 @@ def find_noise(pixels: Tensor, fit: Estimate) -> Finding | None:
     evidence, unit = measured.evidence, measured.unit
     reading = _estimator()(evidence)
     profile, valid = reading.profile[0].double().exp(), evidence.cells.valid
+    if len(profile) == 3:
+        # Real cameras hide more noise in brightness than the simulated one, and the more so, the
+        # more they have smoothed the finest level.
+        profile[0] *= ((profile[0, 1, 2] / profile[0, 0, 2]) ** 0.25).clamp(1, _MOST_HIDDEN)
     typical = (evidence.physical[:, :1] * valid).sum() / valid.sum()
     # A few digits are more than an estimate has, and keep the text form short.
     levels = measured.centre + unit * measured.spread.levels.double()

@@ -1,4 +1,4 @@
-"""Pixels that hold no measurement: finding filled regions, and bridging over gaps."""
+"""Pixels that hold no measurement: finding filled regions, and inpainting gaps."""
 
 import math
 
@@ -10,8 +10,8 @@ from surenet.transforms.borders import local_mean
 # A square this large of one value is padding or saturation. Counts of mean 0.02 would need luck
 # of one in a billion to make one.
 FILLED_SIDE = 32
-_BRIDGE_STEPS = (1, 2, 4, 8)
-REACH = FILLED_SIDE + sum(_BRIDGE_STEPS)
+_INPAINTING_STEPS = (1, 2, 4, 8)
+REACH = FILLED_SIDE + sum(_INPAINTING_STEPS)
 
 # The huge numbers that programs write for "no data", often without saying so in the file: powers
 # of ten, and with some rounding the marks of netCDF, of Surfer, and the ends of the types.
@@ -92,10 +92,10 @@ def _planes(pixels: Tensor) -> Tensor:
     return pixels.unsqueeze(2) if pixels.ndim == 3 else pixels.flatten(1, -3)
 
 
-def bridged(pixels: Tensor, fallback: Tensor) -> Tensor:
+def inpainted(pixels: Tensor, fallback: Tensor) -> Tensor:
     """``pixels`` with each NaN replaced by a mean of the nearest values, or else ``fallback``."""
     ndim = min(2, pixels.ndim - 2)
-    for step in _BRIDGE_STEPS:
+    for step in _INPAINTING_STEPS:
         missing = pixels.isnan()
         if not missing.any():
             return pixels

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from surenet.defects.invalid import bridged
+from surenet.defects.invalid import inpainted
 from surenet.transforms.borders import mirror
 
 REACH = 2
@@ -49,7 +49,7 @@ def _windows(x: Tensor) -> Tensor:
 
 def without(pixels: Tensor, spikes: Tensor, level: Tensor) -> Tensor:
     """``pixels`` with each spike replaced by a mean of its neighbours. NaN stays."""
-    return bridged(pixels.masked_fill(spikes, torch.nan), level).where(spikes, pixels)
+    return inpainted(pixels.masked_fill(spikes, torch.nan), level).where(spikes, pixels)
 
 
 def without_lone_pixels(pixels: Tensor, deviation: Tensor) -> Tensor:

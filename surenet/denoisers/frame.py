@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from surenet.defects import invalid, spikes
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.noise import Noise
 from surenet.noise.base import Function, silent_channels
 from surenet.noise.deviation import Deviation
@@ -26,7 +26,7 @@ class Frame:
     Attributes:
         pixels: (plane, channel, *space), centred, in units where the noise is of size 1 or so.
         deviation: Their noise.
-        valid: False where a pixel holds no measurement and was bridged; None if there is none.
+        valid: False where a pixel holds no measurement and was inpainted; None if there is none.
         rgb: Whether the channels are the colours of one picture, to be denoised together: RGB,
             or the four of a Bayer cell.
         origin: What was taken off the pixels, and what they were divided by before that, each
@@ -94,12 +94,12 @@ class Frame:
     def probe(self, generator: torch.Generator | None, signs: bool = False) -> Tensor:
         """A draw of the noise in ``pixels``; see ``Deviation.probe``.
 
-        A bridged pixel holds its neighbours' noise. Bridging is linear, so the draw is bridged too.
+        An inpainted pixel holds its neighbours' noise. That is linear, so the draw goes through it.
         """
         probe = self.deviation.probe(self.pixels, generator, signs)
         if self.valid is None:
             return probe
-        return invalid.bridged(probe.masked_fill(~self.valid, math.nan), probe.new_zeros(()))
+        return invalid.inpainted(probe.masked_fill(~self.valid, math.nan), probe.new_zeros(()))
 
     def typical_deviation(self) -> float:
         """The noise's root mean square, in the units that ``origin`` leads back to."""
@@ -138,7 +138,7 @@ def prepare(
 ) -> tuple[Frame, Function]:
     """The frame of (plane, channel, *space), and a function from its noise to the clean image.
 
-    NaN, infinite and filled pixels are bridged over, and come back as they were. Lone outliers
+    NaN, infinite and filled pixels are inpainted, and come back as they were. Lone outliers
     are kept too, but hidden from the shrinker.
 
     Args:
@@ -146,13 +146,13 @@ def prepare(
         level: What stands in far from any valid pixel; by default ``typical_level(noisy)``.
         hide: Whether lone outliers are hidden.
     """
-    noisy, noise = settled(noisy, noise)
+    noisy, noise = localised(noisy, noise)
     whole, gaps = noisy, invalid.gaps(noisy)
     if gaps is not None:
-        # A region without one photon is a measurement. Bridged, it would draw light into it.
+        # A region without one photon is a measurement. Inpainted, it would draw light into it.
         missing = gaps & (noise.variance(noisy) != 0)
         level = typical_level(noisy) if level is None else level.to(noisy)
-        whole = invalid.bridged(noisy.masked_fill(missing, math.nan), level)
+        whole = invalid.inpainted(noisy.masked_fill(missing, math.nan), level)
         if not missing.any():
             gaps = None
     standard = noise.standardise(whole)

@@ -1,7 +1,7 @@
 """Fits of white noise's physical parameters: a deviation, or a gain, offset and read noise."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -133,11 +133,10 @@ def _shot_noise(channel: _Channel, kind: str) -> Noise:
 def _joined(models: list[Any]) -> Noise:
     if len(models) == 1:
         return models[0]
-    if all(isinstance(model, Gaussian) for model in models):
-        sigmas = [model.sigma for model in models]
-        return Gaussian(float(np.mean(sigmas)) if max(sigmas) < 1.05 * min(sigmas) else sigmas)
-    if all(isinstance(model, PoissonGaussian) for model in models):
-        gain, offset, read = zip(*((m.gain, m.offset, m.read) for m in models), strict=True)
-        counts = all(isinstance(model, Poisson) for model in models)
-        return Poisson(gain, offset) if counts else PoissonGaussian(gain, offset, read)
-    return PerChannel(models)
+    if len({model.kind for model in models}) > 1:
+        return PerChannel(models)
+    names = {"sigma", "gain", "offset", "read"} & models[0].parameters().keys()
+    values = {name: [model.parameters()[name] for model in models] for name in names}
+    if (sigmas := values.get("sigma")) and max(sigmas) < 1.05 * min(sigmas):
+        return Gaussian(float(np.mean(sigmas)))
+    return replace(models[0], **values)

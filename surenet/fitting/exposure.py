@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from surenet.defects import invalid
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.noise import Noise
 
 Move = Callable[[Tensor], Tensor]
@@ -37,8 +37,8 @@ class Exposure:
     ) -> "Exposure":
         """Whole planes, with all worked out that a crop would be too small to show."""
         if second is not None:
-            second = _measured(*settled(second, noise))
-        pixels, noise = settled(pixels, noise)
+            second = _measured(*localised(second, noise))
+        pixels, noise = localised(pixels, noise)
 
         def spread(values: Tensor) -> Tensor:
             return values.expand(len(pixels), *values.shape[-3:-2] or [1], *pixels.shape[2:])

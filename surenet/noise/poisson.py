@@ -9,7 +9,7 @@ References:
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -169,7 +169,7 @@ class PoissonGaussian(Noise):
         return term
 
     def scaled(self, factor: float) -> Self:
-        read = {} if isinstance(self, Poisson) else {"read": times(self.read, factor)}
+        read = {"read": times(self.read, factor)} if "read" in self.parameters() else {}
         return replace(self, gain=times(self.gain, factor**2), **read)
 
     def _tensors(self, like: Tensor) -> tuple[Tensor, ...]:
@@ -206,9 +206,9 @@ def without_pattern(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
     """The pixels as a camera of even gain and offset would have given them, and their noise."""
     means = vars(noise).get("_means", {})
     uneven = {name: mean for name, mean in means.items() if name != "read"}
-    if not isinstance(noise, PoissonGaussian) or not uneven:
+    if not uneven:
         return noisy, noise
-    gain, offset, read = noise._tensors(noisy)
+    gain, offset, read = cast(PoissonGaussian, noise)._tensors(noisy)
     ratio = uneven.get("gain", gain) / gain
     even = (noisy - offset) * ratio + uneven.get("offset", offset)
     left = {name: mean for name, mean in means.items() if name == "read"}

@@ -17,7 +17,7 @@ from surenet.denoisers import frame
 from surenet.denoisers.frame import Frame, prepare
 from surenet.denoisers.mixture import Mixture
 from surenet.denoisers.parts import noise_in_parts
-from surenet.estimation.settling import settled, settling_extent
+from surenet.estimation.local import localised, localising_extent
 from surenet.noise import Noise
 from surenet.pipeline import flux
 from surenet.pipeline.planes import Planes, Window
@@ -86,7 +86,7 @@ class Plan:
         if self.stack_method != "off":
             return METHODS[self.stack_method].overlap
         preparing = (self.noise.reach + frame.REACH) * (2 if self.despike else 1)
-        preparing += settling_extent(self.noise)[0]
+        preparing += localising_extent(self.noise)[0]
         return self.model.reach + preparing + flux.reach_of(self.keep_flux)
 
     @property
@@ -94,7 +94,7 @@ class Plan:
         """The smallest shift of a tile that only shifts its result."""
         if self.stack_method != "off":
             return METHODS[self.stack_method].step
-        return math.lcm(self.model.period if self.model else 1, settling_extent(self.noise)[1])
+        return math.lcm(self.model.period if self.model else 1, localising_extent(self.noise)[1])
 
     def on(self, device: torch.device) -> "Plan":
         """This plan with its model on ``device``."""
@@ -120,7 +120,7 @@ class Plan:
         return in_blocks(self._whole, pixels, noise, method, self.depth, self.runs)
 
     def _whole(self, pixels: Tensor, noise: Noise) -> Tensor:
-        pixels, noise = settled(pixels, noise)
+        pixels, noise = localised(pixels, noise)
         if self.despike:
             size = self.prepare(pixels, noise)[0].noise_size()
             marks = spikes.find_spikes(noise.standardise(pixels).pixels, size)

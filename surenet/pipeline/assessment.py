@@ -19,7 +19,7 @@ from torch import Tensor
 
 from surenet.defects.invalid import fill_values, without_filled
 from surenet.estimation.clipping import clipped_pixels
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.fitting.adaptation import held_out_cells
 from surenet.noise import Noise
 from surenet.noise.divergence import response
@@ -126,7 +126,7 @@ def _window_sums(plan: Plan, sample: Sample, held_out: bool, seed: int) -> Tenso
     generator = seeded(seed, 1)  # Not the probe that the fit has seen.
     windows = []
     for index in range(len(sample.windows)):
-        pixels, noise = settled(*sample.load(plan.noise, index))
+        pixels, noise = localised(*sample.load(plan.noise, index))
         pixels = without_filled(pixels).double()
         terms = _pixel_terms(plan, pixels, noise, generator)
         counted = terms.isfinite().all(0) & (held_out_cells(pixels) if held_out else True)

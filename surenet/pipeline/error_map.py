@@ -24,7 +24,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.noise import Noise
 from surenet.noise.deviation import Deviation
 from surenet.noise.divergence import response
@@ -102,7 +102,7 @@ def pixel_errors(plan: Plan, pixels: Tensor, noise: Noise, place: Place) -> Tens
     """The estimated rms error of ``plan.apply(pixels, noise)``, shaped like ``pixels``."""
     if plan.model is None:
         return torch.zeros_like(pixels).masked_fill(pixels.isnan(), math.nan)
-    pixels, noise = settled(pixels, noise)
+    pixels, noise = localised(pixels, noise)
     plan, pixels = despiked(plan.exact(), pixels, noise)
     best = least_squares(plan)
     estimate = best.apply(pixels, noise)

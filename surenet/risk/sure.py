@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from surenet.errors import InputError
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.noise import Noise
 from surenet.noise.base import Function
 from surenet.noise.gaussian import as_noise
@@ -52,7 +52,7 @@ def sure(
     model, apply = as_noise(noise, batch), function
     if hasattr(function, "takes_noise"):
         # A surenet model removes a camera's pattern, so its error is judged without it.
-        batch, model = settled(batch, model)
+        batch, model = localised(batch, model)
         apply = _WithNoise(function, model)
     estimate = apply(batch)
     generator = None if seed is None else seeded(seed)

@@ -28,7 +28,7 @@ _SURE_OF = 2.0  # A gain counts from this many standard errors.
 _LEAST_BLEND = 0.35
 # A long method that earns this weight against the planes alone has about a fifth of their error,
 # or less. The short methods do not reach that, and are not tried.
-_SETTLED = 0.85
+_DECISIVE = 0.85
 _COARSE = 8
 _SPOT = 5.0  # Deviations, in a mean of 2x2 pixels.
 _MEDIAN_SQUARE = 0.455  # Of a standard normal value.
@@ -65,10 +65,10 @@ def choose(
         return torch.cat([split.error(name, whole) for split in splits])
 
     start = errors("off")
-    best, least, weight, settled = "off", start, 0.0, False
+    best, least, weight, decided = "off", start, 0.0, False
     for name in names:
         long = METHODS[name].long
-        if settled and not long:
+        if decided and not long:
             break
         change = errors(name) - start
         # The distance from the target holds SURE's residual and its covariance in one.
@@ -80,7 +80,7 @@ def choose(
         new, old = (errors(name, True), errors(best, True)) if both else (error, least)
         if blend >= _LEAST_BLEND and _is_better(new, old):
             best, least, weight = name, error, 1.0 if long else blend
-            settled = long and blend > _SETTLED
+            decided = long and blend > _DECISIVE
     # Blinks may be too rare for any trial to hold one, so they are kept unless that does harm.
     if best == "off" and not _is_better(start, errors(BLINKS)):
         best = BLINKS

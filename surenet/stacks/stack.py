@@ -8,7 +8,7 @@ from torch import Tensor
 
 from surenet.defects import invalid, spikes
 from surenet.denoisers.frame import Frame, centred
-from surenet.estimation.settling import settled
+from surenet.estimation.local import localised
 from surenet.noise import Noise
 from surenet.noise.base import maps_of
 from surenet.noise.deviation import Deviation, pilot
@@ -34,7 +34,7 @@ class Stack:
         level: Each channel's typical value, (1, channel, 1, 1).
         unit: The noise's typical deviation.
         deviation: The noise's spectrum, and the size of a photon in ``pixels``.
-        valid: False where a pixel holds no measurement and was bridged; None if there is none.
+        valid: False where a pixel holds no measurement and was inpainted; None if there is none.
         rgb: As in ``Frame``.
         excess: What the noise's variance is multiplied by.
         runs: How many runs of planes there are, one after another, as in a movie of volumes.
@@ -53,11 +53,11 @@ class Stack:
     @classmethod
     def of(cls, image: Tensor, noise: Noise, level: Tensor, rgb: bool = False) -> "Stack":
         """The stack of (plane, channel, row, column), which has NaN where it has no value."""
-        level, valid, noise = level.to(image), None, settled(image, noise)[1]
+        level, valid, noise = level.to(image), None, localised(image, noise)[1]
         if (gaps := invalid.gaps(image)) is not None:
             # A region without one photon is a measurement.
             valid = ~(gaps & (noise.variance(image) != 0))
-            image = _bridged(image.masked_fill(~valid, math.nan), level)
+            image = _inpainted(image.masked_fill(~valid, math.nan), level)
         first = noise.crop((slice(0, 1), _ALL, _ALL, _ALL))
         flat = level.expand_as(image[:1])
         # A dark ground has no variance, so one photon's is added.
@@ -125,6 +125,6 @@ class Stack:
         return self.deviation.probe(like, seeded(0))
 
 
-def _bridged(image: Tensor, level: Tensor) -> Tensor:
+def _inpainted(image: Tensor, level: Tensor) -> Tensor:
     """Each NaN replaced by its pixel's mean over the planes, or else from the pixels around."""
-    return invalid.bridged(image.where(~image.isnan(), image.nanmean(0, keepdim=True)), level)
+    return invalid.inpainted(image.where(~image.isnan(), image.nanmean(0, keepdim=True)), level)

@@ -17,17 +17,17 @@ from surenet.noise.values import against
 from surenet.transforms import Decimated
 
 
-def settled(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
+def localised(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
     """The pixels without a camera's fixed pattern, and their noise with its map worked out.
 
-    That map is ``sigma * curve(blurred pixels) * factor(place)``. Settling again changes nothing.
+    That map is ``sigma * curve(blurred pixels) * factor(place)``. Doing it again changes nothing.
     """
     if len(noise.parts) == noisy.shape[1] > 1:
-        pixels, models = zip(*map(settled, noisy.split(1, 1), noise.parts), strict=True)
+        pixels, models = zip(*map(localised, noisy.split(1, 1), noise.parts), strict=True)
         if all(new is old for new, old in zip(models, noise.parts, strict=True)):
             return noisy, noise
         return torch.cat(pixels, 1), PerChannel(models)
-    if _is_settled(noise) or noisy.ndim != 4:
+    if _is_local(noise) or noisy.ndim != 4:
         return without_pattern(noisy, noise)
     values, channels, missing = noise.parameters(), noisy.shape[1], gaps(noisy)
     sigma, known = against(values["sigma"], noisy), noisy.detach()
@@ -51,14 +51,14 @@ def settled(noisy: Tensor, noise: Noise) -> tuple[Tensor, Noise]:
     return noisy, with_values(noise, EVEN | {"sigma": sigma * factors})
 
 
-def settling_extent(noise: Noise) -> tuple[int, int]:
-    """How many pixels away ``settled`` looks, and the period of its grid."""
-    if all(map(_is_settled, noise.parts)):
+def localising_extent(noise: Noise) -> tuple[int, int]:
+    """How many pixels away ``localised`` looks, and the period of its grid."""
+    if all(map(_is_local, noise.parts)):
         return 0, 1
     uneven = max(part.parameters().get("uneven", 0) for part in noise.parts)
     return reach_of_factors(uneven) + PILOT_REACH + FILLED_SIDE, CELL
 
 
-def _is_settled(noise: Noise) -> bool:
+def _is_local(noise: Noise) -> bool:
     values = noise.parameters()
     return all(values.get(name, even) == even for name, even in EVEN.items())

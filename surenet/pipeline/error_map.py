@@ -24,6 +24,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surenet.denoisers.mixture import Mixture
 from surenet.estimation.local import localised
 from surenet.noise import Noise
 from surenet.noise.deviation import Deviation
@@ -150,6 +151,9 @@ def least_squares(plan: Plan) -> Plan:
     """
     if plan.strength == plan.luma == plan.chroma == 1 and not plan.keep_flux:
         return plan
+    if plan.model is not None and plan.strength > 1:
+        # The mixture was weighed for the overstated noise, and smooths too much for the true one.
+        plan = replace(plan, model=Mixture(plan.model.name, plan.model.alone))
     return replace(plan, strength=1.0, luma=1.0, chroma=1.0, keep_flux=0.0)
 
 

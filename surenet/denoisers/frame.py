@@ -176,6 +176,14 @@ def prepare(
     return replace(frame, pixels=calm - centre, origin=origin), restore
 
 
+def without_spikes(noisy: Tensor, noise: Noise, level: Tensor | None = None) -> Tensor:
+    """The pixels with hot ones and cosmic rays inpainted. ``level`` is as in ``prepare``."""
+    noisy, noise = localised(noisy, noise)
+    level = typical_level(noisy) if level is None else level.to(noisy)
+    size = prepare(noisy, noise, level=level)[0].noise_size()
+    return spikes.without(noisy, spikes.find_spikes(noise.standardise(noisy).pixels, size), level)
+
+
 def typical_level(noisy: Tensor) -> Tensor:
     """Each channel's median, (1, channel, 1, ...)."""
     some = noisy.detach().transpose(0, 1).flatten(1)

@@ -9,6 +9,7 @@ from surenet.estimation.blocks import OFF_AXIS, ORDER, SIDE, quantile
 from surenet.estimation.physical import Estimate
 from surenet.noise import Noise
 from surenet.transforms import Decimated
+from surenet.transforms.borders import local_mean
 from surenet.transforms.cosine import cosine_basis
 from surenet.utils.devices import constant
 
@@ -28,7 +29,9 @@ def stated_estimate(pixels: Tensor, noise: Noise) -> Estimate:
     profile = noise.profile(Decimated("haar", 1), pixels.shape[1], False)
     least, most = _ALLOWED if profile is None else _ALLOWED_IF_CORRELATED
     basis = _finest_detail(white=profile is None)
-    variances = noise.variance(pixels.double())  # Squares may leave the range of float32.
+    # Squares may leave the range of float32. A variance that is no straight line in the level, as
+    # speckle's, would be overstated at the noisy pixels themselves.
+    variances = noise.variance(local_mean(pixels.double(), 2))
     parts = zip(_blocks(pixels), _blocks(variances).mean(2), strict=True)
     for channel, (blocks, variance) in enumerate(parts):
         power = ((blocks - blocks[:, :1]) @ basis.T).square().mean(1)

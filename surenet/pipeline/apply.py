@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surenet.defects import spikes
 from surenet.defects.saturation import highlights
 from surenet.denoisers import frame
 from surenet.denoisers.frame import Frame, prepare
@@ -122,9 +121,7 @@ class Plan:
     def _whole(self, pixels: Tensor, noise: Noise) -> Tensor:
         pixels, noise = localised(pixels, noise)
         if self.despike:
-            size = self.prepare(pixels, noise)[0].noise_size()
-            marks = spikes.find_spikes(noise.standardise(pixels).pixels, size)
-            pixels = spikes.without(pixels, marks, self.level.to(pixels))
+            pixels = frame.without_spikes(pixels, noise, self.level)
         if self.stack_method != "off" and len(pixels) > 1 and min(pixels.shape[2:]) >= LEAST_SIDE:
             estimate = self._together(pixels, noise)
         else:

@@ -32,7 +32,7 @@ def decide(group: Group, options: Options) -> Plan:
     plan = replace(plan, keep_flux=(options.keep_flux or 0) / (1 + planes.mosaic))
     if group.silent:
         return plan
-    frame = group.frame()
+    frame = group.frame(options.despike)
     if not models:
         shape = options.transform, options.wavelet, options.levels
         fitted = fit_method([frame], options.fitted_method, *shape, options.seed, planes.size)

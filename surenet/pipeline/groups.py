@@ -1,12 +1,13 @@
 """The channels that are denoised together, and the noise that is found or stated for them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from surenet.defects.banding import stripe_shares
-from surenet.denoisers.frame import Frame, is_rgb, prepare
+from surenet.denoisers.frame import Frame, is_rgb, prepare, without_spikes
 from surenet.errors import InputError
 from surenet.estimation import Estimate, estimate
 from surenet.estimation.misfit import stated_estimate
@@ -41,13 +42,18 @@ class Group:
         """The sample's pixels and their noise."""
         return self.sample.load(self.found.noise)
 
-    def frame(self) -> Frame:
+    def frame(self, despike: bool = False) -> Frame:
         pixels, noise = self.load()
+        pixels = without_spikes(pixels, noise) if despike else pixels
         return prepare(pixels, noise, self.sample.planes.rgb)[0].to(pixels.device)
 
 
 def find_groups(
-    planes: Planes, stated: Noise | str, split: bool = True, mosaic: str = "auto"
+    planes: Planes,
+    stated: Noise | str,
+    split: bool = True,
+    mosaic: str = "auto",
+    despike: bool = False,
 ) -> list[Group]:
     """Each group of channels with its noise. ``split`` lets RGB that is not colour come apart."""
     planes = planes.with_maps(stated)
@@ -65,7 +71,7 @@ def find_groups(
         if planes.color or min(planes.size) < 4:
             raise InputError("a Bayer mosaic is one grey plane of some size; leave mosaic out")
         samples = [take_sample(group) for group in replace(planes, mosaic=True).groups()]
-    groups = [_with_noise(sample, stated) for sample in samples]
+    groups = [_with_noise(sample, stated, despike) for sample in samples]
     groups[0].found.warnings.extend(notes)
     if any(any(stripe_shares(g.whole)) for g in groups) and not samples[0].planes.mosaic:
         maps = room_for_bands(planes).maps
@@ -81,9 +87,12 @@ def joined_noise(groups: list[Group]) -> Noise:
     return models[0] if all(model == models[0] for model in models) else PerChannel(models)
 
 
-def _with_noise(sample: Sample, stated: Noise | str) -> Group:
+def _with_noise(sample: Sample, stated: Noise | str, despike: bool) -> Group:
     if isinstance(stated, str):
-        found = estimate(sample.pixels, stated, _later(sample))
+        found = estimate(sample.pixels, stated, later := _later(sample))
+        if despike:  # Dense spikes count as noise at first, but will be gone when it is removed.
+            calm = partial(without_spikes, noise=found.noise)
+            found = estimate(calm(sample.pixels), stated, None if later is None else calm(later))
     else:
         own = sample.planes.own(stated)
         found = replace(stated_estimate(*sample.load(own)), noise=own)

@@ -41,7 +41,7 @@ class Run:
         planning(0, 1 + len(planes.groups()))
         self.options = options
         split = not any(model.color for model in options.given.values())
-        self.groups = find_groups(planes, options.stated, split, options.mosaic)
+        self.groups = find_groups(planes, options.stated, split, options.mosaic, options.despike)
         if options.channels == "together":
             self.groups = joined(self.groups, options.stated)
         first = self.groups[0].sample.planes

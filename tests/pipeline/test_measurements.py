@@ -140,3 +140,10 @@ def test_a_movie_takes_its_channels_together_and_has_a_report(dyes, rng):
 def test_a_bad_option_names_the_cause(options, cause, rng):
     with pytest.raises(surenet.InputError, match=cause):
         surenet.denoise(rng.normal(size=(2, 16, 16, 3)), **{"axes": "CYXZ", "sigma": 1, **options})
+
+
+def test_despike_finds_the_noise_and_the_mixture_without_the_spikes(rng):
+    clean = 100 + 40 * np.sin(np.arange(128) / 20) * np.ones((128, 1))
+    noisy = clean + 10 * rng.standard_t(3, clean.shape)
+    result = surenet.denoise(noisy, despike=True, **QUICK)
+    assert mse(result, clean) < mse(ndimage.gaussian_filter(noisy, 2), clean)

@@ -22,13 +22,16 @@ def with_strength(
     further factors, for brightness and for colour differences. Those below 1 are for ``in_part``.
     """
     strength, luma, chroma = (max(factor, 1) for factor in (strength, luma, chroma))
-    if luma == chroma == 1 or not frame.rgb:
-        if strength == 1:
-            return remove(frame)
-        return strength * remove(overstated(frame, strength))
-    luma, chroma = strength * luma, strength * chroma
-    pixels = _scaled(frame.pixels, 1 / luma, 1 / chroma)
-    return _scaled(remove(replace(frame, pixels=pixels)), luma, chroma)
+
+    def at(factor: float) -> Tensor:
+        return remove(frame) if factor == 1 else factor * remove(overstated(frame, factor))
+
+    if not frame.rgb:
+        return at(strength)
+    if luma == chroma:
+        return at(strength * luma)
+    # A model reads each part for the other too. A pass for each keeps their factors apart.
+    return _scaled(at(strength * luma), 1, 0) + _scaled(at(strength * chroma), 0, 1)
 
 
 def in_part(noisy: Tensor, estimate: Tensor, strength: float, luma: float, chroma: float) -> Tensor:

@@ -24,6 +24,7 @@ _WHITE_PART = {
     "correlated-poisson-gaussian": "poisson-gaussian",
 }
 _CLEARLY_LESS = 0.8  # Two sound estimates of one variance differ by less than this.
+_NO_MORE = 1.05  # Any more may be motion.
 DOUBTFUL = 0.66
 """Beyond this ``Estimate.error`` the user is warned, and the report claims no gain."""
 
@@ -51,10 +52,10 @@ def estimate(pixels: Tensor, kind: str = "auto", later: Tensor | None = None) ->
         return found
     # Texture can raise the first estimate, and motion the second. Nothing lowers either.
     other, level = _described(changes, kind), pilot(pixels).double()
-    first, second = (
-        own.noise.variance(level).where(level.isfinite(), 0).sum() for own in (found, other)
-    )
-    return other if second < _CLEARLY_LESS * first else found
+    first, second = (own.noise.variance(level).where(level.isfinite(), 0) for own in (found, other))
+    # A few small, bright objects tilt the first one's line, and hardly show in its sum.
+    tilted = (second < _CLEARLY_LESS * first).any()
+    return other if tilted and second.sum() < _NO_MORE * first.sum() else found
 
 
 def _described(pixels: Tensor, kind: str) -> Estimate:

@@ -42,9 +42,11 @@ def low_rank(stack: Stack, remove: Remover) -> Tensor:
     def noise_size(maps: Tensor, found: Tensor) -> Tensor:
         """The deviation of the courses of ``maps``. It cannot exceed their change between frames.
 
-        Noise that was estimated from single planes often includes some of the scene.
+        Noise that was estimated from single planes often includes some of the scene. If it is
+        correlated it may also be too weak, up to a factor of two, and the change is then taken.
         """
         stated = (maps.flatten(-3) @ draws.T).square().mean(-1)
+        stated *= 1 if stack.deviation.spectrum is None else 2
         change = found.diff().square().mean(-1) / 2
         change = change.mean(0) if change.ndim > stated.ndim else change
         return torch.minimum(stated, change * stack.excess).clamp(min=1e-6).sqrt()[..., None]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy import ndimage, signal
 
+import surenet
 from surenet.noise import Correlated, Gaussian, Poisson
 from surenet.pipeline.options import Options
 from surenet.pipeline.planes import Planes
@@ -144,3 +145,17 @@ def test_only_a_movie_has_traces(cells, rng):
 
     assert section(cells[0][:40], "TYX").count("<svg") == 3
     assert section(cells[0][0], "YX") == ""
+
+
+def test_a_still_movie_nears_its_mean_frame_under_correlated_noise_that_is_understated(scene, rng):
+    spread = ndimage.gaussian_filter(rng.normal(size=(32, 48, 48)), (0, 0.7, 0.7), mode="wrap")
+    clean, noise = scene[:48, :48], "correlated:sigma=22,width=0.7"
+    noisy = clean + 25 * spread / spread.std()
+    result = surenet.denoise(noisy, axes="TYX", noise=noise, model=["fast"])
+    assert np.mean((result - clean) ** 2) < 2 * np.mean((noisy.mean(0) - clean) ** 2)
+
+
+def test_a_small_bright_cell_does_not_tilt_the_noise_of_a_movie(rng):
+    clean = 40 + 60 * (np.hypot(*np.mgrid[-24:24, -24:24]) < 3)
+    noise = surenet.estimate_noise(rng.poisson(clean, (100, 48, 48)), axes="TYX")
+    assert noise.variance(torch.full((1, 1, 1, 1), 100.0)).item() < 130

@@ -1,5 +1,6 @@
 """The sums over windows of an image from which SURE weighs a mixture's candidates."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -143,13 +144,15 @@ class Evidence:
         least = 1.12 * removed / max(noise + (6 - 2) * kept, 1e-30)
         return min(max(least, 1 / doubt), doubt, DOUBT), doubt
 
-    def mixture(self, name: str, doubt: float, first: int = 0) -> Mixture:
+    def mixture(self, name: str, doubt: float, first: int = 0, least: float = -math.inf) -> Mixture:
         """The mixture of the candidates, from the ``first`` on, that are worth running.
 
-        Of two that do the same, the later one is dropped.
+        Of two that do the same, the later one is dropped. All are, unless they gain ``least``.
         """
         chosen = list(range(first, len(self.candidates)))
         weights, gain = self.weigh(chosen, doubt)
+        if gain < least:
+            return Mixture(name, self.leader)
         # A leak has a small gain, and makes only the square of that in error.
         worth = WORTH_RUNNING * min(1, self.kept() / TRACE)
         for index in chosen[::-1]:

@@ -82,4 +82,4 @@ def _measured(pixels: Tensor, noise: Noise) -> Tensor:
 
 
 def _moved_maps(noise: Noise, move: Move) -> Noise:
-    return noise.with_maps(lambda values: move(values) if values.ndim > 1 else values)
+    return noise.with_maps(lambda values: move(values) if len(values.shape) > 1 else values)

@@ -34,6 +34,7 @@ _TINY, _SMALL, _ROOMY, _LARGE = 48, 64, 96, 256
 _MOST_PIXELS = 3 * _LARGE**2
 _WORTH_A_LOOK = 0.03  # Of the leader's error: 0.13 dB.
 _CHANCE = 8.0  # In noise variances. Weights seldom gain as much by chance alone.
+_MUCH = 0.05  # Of the error. Where chance is worth more, SURE itself is no longer near normal.
 
 
 @torch.no_grad()
@@ -84,7 +85,11 @@ def with_safeguards(
     second = Evidence.of(start.leader, [*cheap, *given, *costly], windows, seed)
     if second is None:
         return start
-    return _with_spots(second.mixture(start.name, DOUBT * doubt), windows, seed)
+    # The best of so many candidates gains more by chance than one does. On a small, faint image
+    # that is much of the error, and weights that rest on it would lose to the leader.
+    chance = _CHANCE * second.variances.sum() / second.error()
+    least = -math.inf if given else chance * (1 + chance / _MUCH)
+    return _with_spots(second.mixture(start.name, DOUBT * doubt, least=least), windows, seed)
 
 
 def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
@@ -98,7 +103,7 @@ def _with_spots(mixture: Mixture, windows: list[Frame], seed: int) -> Mixture:
     doubt = min(max(evidence.level(), 1), DOUBT) * _further_doubt(windows[0])
     weights, gain = evidence.weigh([0], doubt, np.ones(1))
     chance = _CHANCE * evidence.variances.sum() / evidence.error()
-    if not weights.any() or gain + chance < WORTH_RUNNING:
+    if not weights.any() or gain + chance / 4 < WORTH_RUNNING:
         return mixture
     return Mixture(mixture.name, mixture, [spots], torch.from_numpy(weights).float())
 

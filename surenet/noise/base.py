@@ -154,7 +154,9 @@ class Noise(ABC):
 
     def with_maps(self, move: Function) -> "Noise":
         """This noise with each of its maps cut, flipped or reshaped by ``move``."""
-        return with_values(self, {name: move(values) for name, values in maps_of(self).items()})
+        # A map that training has spilled to disk has a shape, but is no tensor.
+        values = {name: getattr(self, name) for name in self._may_be_maps}
+        return with_values(self, {n: move(x) for n, x in values.items() if hasattr(x, "shape")})
 
     def scaled(self, factor: float) -> Self:
         """The same kind of noise with ``factor`` times the deviation."""

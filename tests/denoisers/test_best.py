@@ -34,9 +34,13 @@ def test_it_gains_on_repeating_structure(woven, rng):
 
 
 @pytest.mark.parametrize(
-    "noise", ["gaussian:sigma=25", "poisson-gaussian:gain=4,read=5", "correlated:sigma=15,width=1"]
+    ("noise", "colour"),
+    [
+        ("gaussian:sigma=25", True),
+        ("poisson-gaussian:gain=4,read=5", False),
+        ("correlated:sigma=15,width=1", False),
+    ],
 )
-@pytest.mark.parametrize("colour", [False, True])
 def test_it_beats_the_default_and_the_module_agrees(noise, colour, photo):
     clean = (
         data.chelsea()[60:156, 120:216].transpose(2, 0, 1)

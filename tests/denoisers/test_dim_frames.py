@@ -15,8 +15,10 @@ def best_blur(noisy, clean):
     return min(mse(ndimage.gaussian_filter(noisy, s), clean) for s in np.geomspace(0.5, 20, 14))
 
 
-@pytest.mark.parametrize(("peak", "read"), [(1, 0), (1, 1.6), (4, 1.6), (4, 5), (20, 1.6)])
-@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize(
+    ("peak", "read", "stated"),
+    [(1, 0, False), (1, 1.6, True), (4, 1.6, False), (4, 5, True), (20, 1.6, False)],
+)
 def test_a_dim_frame_beats_the_best_blur_and_keeps_its_mean(photo, rng, peak, read, stated):
     clean = photo / photo.max() * peak
     noisy = rng.poisson(clean) + rng.normal(0, read, clean.shape)

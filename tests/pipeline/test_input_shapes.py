@@ -37,6 +37,7 @@ def test_alpha_is_copied(method, rng, samples):
     assert result[..., :-1].std() < 4
 
 
+@pytest.mark.parametrize("method", ["auto", "soft"])
 def test_unrelated_channels_have_their_own_noise_and_do_not_leak(method, scene, rng):
     shapes = np.stack([scene, np.full((64, 64), 255), scene.T, scene[::-1]], -1) / 255
     counts = rng.poisson(shapes * [5, 50, 500, 5000])

@@ -61,7 +61,8 @@ def test_second_exposures_need_no_right_noise_model(clean, noisy, rng, tiny):
     seconds = clean + rng.normal(0, 20, clean.shape)
     config = tiny | SMALL | {"noise": "gaussian:sigma=5", "steps": 30, "validate_every": 30}
     model = surenet.train(config, images=noisy, pairs=list(seconds))
-    assert error(model, rng.normal(clean[0], 20), clean[0], sigma=5) < 0.7 * 20**2
+    # Alone, since safeguards would trust the wrong sigma.
+    assert error([model], rng.normal(clean[0], 20), clean[0], sigma=5) < 0.7 * 20**2
 
 
 def test_pairs_come_from_folders_or_from_a_dataset(noisy, clean, rng, tiny, tmp_path):

@@ -62,7 +62,7 @@ def test_training_lowers_the_true_error(kind, loss, noisy, photo, rng, tmp_path)
     start = surenet.Denoiser(make_shrinker(kind, levels=2, **config["options"]))
     fresh = photo + rng.normal(0, 20, photo.shape)
     before, after = (
-        np.mean((surenet.denoise(fresh, sigma=20, model=model) - photo) ** 2)
+        np.mean((surenet.denoise(fresh, sigma=20, model=[model]) - photo) ** 2)
         for model in (start, tmp_path / "model.safetensors")
     )
     # Blind spots learn from one pixel in 16, and so more slowly.

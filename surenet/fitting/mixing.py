@@ -35,6 +35,9 @@ _MOST_PIXELS = 3 * _LARGE**2
 _WORTH_A_LOOK = 0.03  # Of the leader's error: 0.13 dB.
 _CHANCE = 8.0  # In noise variances. Weights seldom gain as much by chance alone.
 _MUCH = 0.05  # Of the error. Where chance is worth more, SURE itself is no longer near normal.
+# A share of the noise's energy. A spectrum is only a sketch, and a camera that smooths its noise
+# smooths the scene too. On real frames that lets SURE see gains of up to this which are not there.
+_MISFIT = 0.07
 
 
 @torch.no_grad()
@@ -60,11 +63,12 @@ def with_safeguards(
     scouts = [*cheap, *(Spots(WIDTHS[1], 3.0, sign, 0) for sign in (1, -1))]
     if (first := Evidence.of(start.leader, [*scouts, *given], windows, seed)) is None:
         return start
+    misfit = 0.0 if frame.deviation.spectrum is None else _MISFIT * first.energies.sum()
 
     def gain(*candidates: Candidate) -> float:
         # A look costs only time, so it is taken for a gain that holds under half the doubt.
         chosen, chance = list(map(scouts.index, candidates)), _CHANCE * first.variances.sum()
-        return first.weigh(chosen, DOUBT**0.5 * doubt)[1] - chance / first.error()
+        return first.weigh(chosen, DOUBT**0.5 * doubt)[1] - (chance + misfit) / first.error()
 
     # Where the leader keeps a mere trace of the noise, small windows cannot tell what is left.
     # Where the input helps, the leader erases the scene. The others gain most in the busiest

@@ -13,6 +13,7 @@ from surenet.denoisers.frame import Frame, prepare
 from surenet.denoisers.function import FunctionDenoiser
 from surenet.denoisers.mixture import BANDS, Mixture
 from surenet.noise import Correlated
+from surenet.simulation import NOISES, Dice
 from surenet.transforms import starlet, to_opponent
 
 # Some scenes have a grain of their own that is stronger than the noise that is stated here.
@@ -162,6 +163,21 @@ def test_stars_of_different_colours_get_no_halo(rng):
 def test_a_photograph_runs_nothing_but_the_network(photo, rng):
     _, report = surenet.denoise(rng.normal(photo, 25), sigma=25, return_report=True)
     assert report.mixture == {"gray": [1.0] * BANDS}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cameras_picture_runs_nothing_but_the_network(seed):
+    scene = torch.tensor(data.chelsea()[60:188, 140:268] / 255).float().movedim(2, 0)
+    noisy = NOISES["camera"](scene[None], Dice(seed))(1.0)[0]
+    assert list(surenet.denoise(noisy, axes="SYX", return_report=True)[1].mixture) == ["color"]
+
+
+def test_a_lattice_under_correlated_noise_still_gets_its_safeguards(rng):
+    clean, noise = lattice(5.2, 1.1), Correlated(40, width=0.8)
+    field = ndimage.gaussian_filter(rng.normal(size=clean.shape), 0.8)
+    noisy = clean + 40 * field / field.std()
+    mixed, alone = (surenet.denoise(noisy, noise=noise, model=m) for m in ("gray", ["gray"]))
+    assert mse(mixed, clean) < 0.7 * mse(alone, clean)
 
 
 def test_tiles_of_a_mixture_give_the_whole_images_result(rng):

@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import pytest
 import torch
 from skimage import data
 
+# Without bfloat16, here and in the commands that tests start, so that tolerances hold on any
+# processor. pipeline/test_precision.py turns it on.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 # Small tensors gain nothing from threads, and lose much when cores are shared.
 torch.set_num_threads(1)
 

@@ -53,6 +53,7 @@ def denoise(
     keep_flux: float | None = None,
     tile: int | None = None,
     device: str | torch.device = "auto",
+    precision: str = "auto",
     seed: int = 0,
     progress: Progress | None = None,
     return_report: bool = False,
@@ -91,6 +92,9 @@ def denoise(
         despike: Also remove hot pixels and cosmic rays.
         tile: The side of a tile without its overlap. It sets the memory, not the result.
         device: ``auto`` takes a tensor's own GPU, or else CUDA or MPS when present.
+        precision: ``"auto"`` runs the networks in bfloat16 on a processor that has instructions for
+            it, and in float16 on CUDA. That moves the result by under 1% of the noise, rms.
+            ``"float32"`` gives the same result on any processor.
         seed: Fixes the random probes of fits and reports.
         progress: Called with the tiles done and the tiles in all.
         return_report: Also return a ``Report``, which costs up to three more passes over a sample.
@@ -119,6 +123,7 @@ def denoise(
         model=model,
         tile=tile,
         device=device,
+        precision=precision,
         seed=seed,
         strength=strength,
         adapt=adapt,

@@ -107,4 +107,5 @@ def _add_method(parser: argparse.ArgumentParser) -> None:
     add("--axes", help=_AXES)
     add("--tile", type=int, help="the side of a tile; it sets the memory, not the result")
     add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+    add("--precision", help="auto (default), or float32 for the same result on any processor")
     add("--seed", type=int, default=0, help="fixes all random draws (default: 0)")

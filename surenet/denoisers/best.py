@@ -69,7 +69,7 @@ class _NonLocal(Candidate):
         if frame.rgb:
             planes = [*(to_opponent(x)[:, :1] for x in planes[:2]), variance.mean(1, keepdim=True)]
         flat = [x.flatten(0, 1).to(self.get_buffer("like")) for x in planes]
-        change = torch.stack(list(map(non_local.correction, *flat))).view_as(planes[0]).to(removed)
+        change = torch.stack(list(map(non_local.correction, *flat))).to(removed).view_as(planes[0])
         if frame.rgb:
             change = from_opponent(torch.cat([change, torch.zeros_like(removed[:, 1:])], 1))
         return removed - change

@@ -52,15 +52,15 @@ def correction(noisy: Tensor, pilot: Tensor, variance: Tensor) -> Tensor:
     taper = torch.outer(taper, taper).flatten()
     total, weights = x.new_zeros(x.numel()), x.new_zeros(x.numel())
     for part in (part for row in windows for part in row.split(_BLOCKS_AT_ONCE)):
-        unit = v.take(part).mean((1, 2)).sqrt()[:, None, None]
+        unit = _at(v, part).mean((1, 2)).sqrt()[:, None, None]
         corners = part[:, : 1 - _PATCH, : 1 - _PATCH].flatten(1)
-        distances, members = _nearest(x.take(part) / unit, outside.take(corners) > 0)
+        distances, members = _nearest(_at(x, part) / unit, _at(outside, corners) > 0)
         corners = corners[:, None].expand(-1, members.shape[1], -1).gather(2, members)
         pixels, unit = corners[..., None] + inside, unit[..., None]
         change, trust = _rebuilt(
-            x.take(pixels) / unit,
-            residual.take(pixels) / unit,
-            v_of_patch.take(corners) / unit[..., 0] ** 2,
+            _at(x, pixels) / unit,
+            _at(residual, pixels) / unit,
+            _at(v_of_patch, corners) / unit[..., 0] ** 2,
             distances,
         )
         pixels, trust = pixels[:, :, :_REBUILT].flatten(), trust[..., None] * taper
@@ -71,6 +71,11 @@ def correction(noisy: Tensor, pilot: Tensor, variance: Tensor) -> Tensor:
     limit = 2 * variance.sqrt()
     change = change.nan_to_num(0, 0, 0).clamp(-limit, limit)
     return change - local_mean(change, 2, _MEAN)
+
+
+def _at(plane: Tensor, places: Tensor) -> Tensor:
+    """``plane.take(places)``, which MPS lacks."""
+    return plane.flatten().index_select(0, places.flatten()).view(places.shape)
 
 
 def _patch_means(planes: Tensor) -> Tensor:

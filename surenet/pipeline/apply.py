@@ -21,12 +21,12 @@ from surenet.noise import Noise
 from surenet.pipeline import flux
 from surenet.pipeline.planes import Planes, Window
 from surenet.pipeline.strength import in_part, with_strength
-from surenet.shrinkers import Shrinker
+from surenet.shrinkers.net import Net
 from surenet.stacks.blocks import in_blocks
 from surenet.stacks.methods import METHODS
 from surenet.stacks.stack import Stack
 from surenet.utils.axes import Axes
-from surenet.utils.devices import own_defaults
+from surenet.utils.devices import own_defaults, quickest_precision
 from surenet.utils.tiling import Tile
 
 LEAST_SIDE = 8
@@ -68,6 +68,7 @@ class Plan:
     keep_flux: float = 0.0
     blend: float = 0.0
     device: torch.device = _CPU
+    precision: torch.dtype = torch.float32
     stack_method: str = "off"
     depth: int = 1
     runs: int = 1
@@ -99,14 +100,29 @@ class Plan:
         """This plan with its model on ``device``."""
         if self.model is None or device == self.device:
             return self
-        precision = torch.float16 if device.type == "cuda" else None
-        return replace(self, model=_copied(self.model, precision).to(device), device=device)
+        return replace(self, model=copy.deepcopy(self.model).to(device), device=device)
+
+    def in_precision(self, precision: torch.dtype) -> "Plan":
+        """This plan with its networks of method ``net`` in ``precision``.
+
+        Those estimate the noise, so they round to a small share of it. A user's own network may
+        estimate the image, and would round to a share of that.
+        """
+        if self.model is None or precision == self.precision:
+            return self
+        model = copy.deepcopy(self.model)
+        networks = [module for module in model.modules() if isinstance(module, Net)]
+        for network in networks:
+            network.precision = precision
+        return replace(self, model=model, precision=precision) if networks else self
 
     def exact(self) -> "Plan":
         """This plan in full precision, which the finite differences of SURE need."""
-        if self.model is None or self.model.shrinker.precision is None:
-            return self
-        return replace(self, model=_copied(self.model, None))
+        return self.in_precision(torch.float32)
+
+    def here(self) -> "Plan":
+        """This plan for a worker, whose processor may lack the instructions for its precision."""
+        return self if self.precision == quickest_precision(self.device) else self.exact()
 
     @torch.no_grad()
     def apply(self, pixels: Tensor, noise: Noise) -> Tensor:
@@ -170,14 +186,6 @@ class Plan:
         return with_strength(self.model.noise_in, own, self.strength, self.luma, self.chroma)
 
 
-def _copied(model: Mixture, precision: torch.dtype | None) -> Mixture:
-    model = copy.deepcopy(model)
-    for module in model.modules():
-        if isinstance(module, Shrinker):
-            module.precision = precision
-    return model
-
-
 def plans_for(tile: Tile, axes: Axes, plans: Sequence[Plan]) -> list[Plan]:
     """The plans of the one position on axis C that a tile has."""
     channel = 0 if axes.channels is None else tile.inner[axes.channels].start
@@ -190,7 +198,7 @@ def denoise_tile(
 ) -> np.ndarray:
     """The result for ``tile.inner``, from the arrays cut to ``tile.outer``."""
     block, window = Planes(np.asarray(data), axes, mask, maps), Window(0)
-    plans = [plan for plan in plans_for(tile, axes, plans) if plan.model is not None]
+    plans = [plan.here() for plan in plans_for(tile, axes, plans) if plan.model is not None]
     parts = [replace(block, samples=plan.samples, mosaic=plan.mosaic) for plan in plans]
     estimates = [
         _but_highlights(plan, *part.load(window, plan.noise))

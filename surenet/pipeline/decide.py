@@ -15,6 +15,7 @@ from surenet.pipeline.groups import Group
 from surenet.pipeline.options import Options, shipped
 from surenet.pipeline.stacking import with_stack_method
 from surenet.pipeline.strength import overstated
+from surenet.utils.devices import quickest_precision
 from surenet.utils.seeds import seeded
 
 
@@ -51,7 +52,9 @@ def decide(group: Group, options: Options) -> Plan:
     plan = replace(plan, model=mixture).on(options.place)
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
         plan = with_stack_method(plan, group, options.seed)
-    return plan
+    # Last of all, since the choices above probe the model.
+    quick = options.precision == "auto"
+    return plan.in_precision(quickest_precision(options.place)) if quick else plan
 
 
 def _mixed(models: dict[str, Denoiser], frame: Frame, group: Group, options: Options) -> Mixture:

@@ -27,6 +27,7 @@ _CHOICES = {
     "mosaic": ("auto", "none", *PATTERNS),
     "stack": ("auto", "off"),
     "channels": ("apart", "together"),
+    "precision": ("auto", "float32"),
 }
 _STRONGEST = 5
 
@@ -54,6 +55,7 @@ class Options:
     stack: str = "auto"
     channels: str = "apart"
     keep_flux: float | None = None
+    precision: str = "auto"
 
     def __post_init__(self) -> None:
         self.stated = resolve(self.noise, self.sigma)

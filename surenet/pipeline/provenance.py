@@ -32,6 +32,7 @@ def provenance(run: Run) -> dict[str, Any]:
         "axes": run.planes.axes.letters,
         # A caller may have given NumPy's numbers, which JSON refuses.
         "options": {name: np.asarray(getattr(options, name)).tolist() for name in names},
+        "precision": _precision(run.plans),
         "noise": _without_paths(noise_of(run)),
         "noise_estimated": isinstance(options.stated, str),
         "models": [model for index, model in enumerate(models) if model not in models[:index]],
@@ -75,6 +76,12 @@ def noise_of(run: Run) -> Noise:
     """The model that was stated, with its maps, or else the one that was found."""
     stated = run.options.stated
     return joined_noise(run.groups) if isinstance(stated, str) else stated
+
+
+def _precision(plans: list[Plan]) -> str:
+    """The lowest precision that a network ran in."""
+    lowest = min((plan.precision for plan in plans), key=lambda dtype: dtype.itemsize)
+    return str(lowest).removeprefix("torch.")
 
 
 def _without_paths(noise: Noise) -> str:

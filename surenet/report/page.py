@@ -119,7 +119,7 @@ def _view(planes: Planes, plan: Plan, seed: int) -> str:
     before, after = (plan.prepare(x, noise)[0] for x in (noisy, result))
     taken = before.pixels - after.pixels
     taken -= taken.mean((2, 3), keepdim=True)  # Each frame was centred on its own.
-    model = plan.on(torch.device("cpu")).model
+    model = plan.exact().on(torch.device("cpu")).model
     assert model is not None
     fit = diagnostics.variance_chart(noisy, noise, before) + diagnostics.spectrum_chart(
         taken, before

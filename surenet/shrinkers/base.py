@@ -40,8 +40,8 @@ class Shrinker(nn.Module):
     """Whether each output depends on its own coefficient alone, so the divergence is exact."""
     whole_blocks: ClassVar[bool] = False
     """Whether the image must be padded to a multiple of the transform's period."""
-    precision: torch.dtype | None = None
-    """A reduced precision that the shrinker may compute in."""
+    precision: torch.dtype = torch.float32
+    """The precision that the shrinker's networks compute in."""
 
     # What a built-in method can do. Code asks these, and never for a method's name.
     _fit: ClassVar[str | None] = None

@@ -29,8 +29,10 @@ def plain_tensors() -> Iterator[None]:
 @contextmanager
 def own_defaults() -> Iterator[None]:
     """``plain_tensors``, with gradients on and autocast off. Every entry point runs in this."""
-    no_autocast = torch.autocast("cpu", enabled=False)
-    with plain_tensors(), torch.inference_mode(False), torch.enable_grad(), no_autocast:
+    with plain_tensors(), torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
+        for kind in "cpu", "cuda", "mps":
+            stack.callback(torch.set_autocast_enabled, kind, torch.is_autocast_enabled(kind))
+            torch.set_autocast_enabled(kind, False)
         yield
 
 
@@ -48,14 +50,36 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
+def quickest_precision(device: torch.device) -> torch.dtype:
+    """The precision in which this machine's ``device`` convolves fastest."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if device.type == "cpu" and _has_bfloat16() else torch.float32
+
+
+def _has_bfloat16() -> bool:
+    """Whether the processor has the instructions, and oneDNN may use them.
+
+    oneDNN also offers bfloat16 where it has to emulate them, which is slower than float32. Every
+    processor with AMX has the AVX-512 ones too.
+    """
+    mkldnn = torch.backends.mkldnn
+    allowed = mkldnn.is_available() and mkldnn.enabled
+    return bool(
+        allowed
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
 @contextmanager
-def computing_in(precision: torch.dtype | None, device: torch.device) -> Iterator[None]:
-    """Convolutions in a reduced precision, or with None in the full one.
+def computing_in(precision: torch.dtype, device: torch.device) -> Iterator[None]:
+    """Convolutions in ``precision``.
 
     By default cuDNN rounds float32 to 10 bits, which would swamp the finite differences of SURE.
     """
     with ExitStack() as stack:
-        if precision:
+        if precision != torch.float32:
             stack.enter_context(torch.autocast(device.type, precision))
         elif device.type == "cuda":
             # Once a program has used fp32_precision, which torch 2.9 added, reading the older

@@ -116,7 +116,7 @@ def test_full_precision_on_cuda_follows_the_newer_setting():
     script = (
         "import torch; from surenet.utils.devices import computing_in\n"
         "torch.backends.fp32_precision = 'tf32'\n"
-        "with computing_in(None, torch.device('cuda')):\n"
+        "with computing_in(torch.float32, torch.device('cuda')):\n"
         "    print(torch.backends.cudnn.conv.fp32_precision)\n"
         "print(torch.backends.cudnn.conv.fp32_precision)"
     )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from surenet.risk.sure import sure
     from surenet.training.loop import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Denoiser",
     "InputError",

@@ -1,6 +1,7 @@
 """The manual's ``sh`` and ``python`` blocks run, and its links and keys are real."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -15,7 +16,7 @@ from surenet.cli import main
 from surenet.training.config import Config, Sizes
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -74,3 +75,8 @@ def test_every_config_key_is_described():
     text = (ROOT / "docs/training.md").read_text("utf-8")
     keys = [*Config.model_fields, *(f"options.{name}" for name in Sizes.model_fields)]
     assert [key for key in keys if f"`{key}`" not in text] == []
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(ROOT / "docs/reference.py")["page"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == page, "run docs/reference.py"

@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch-cpu>=2.6
+  - pytorch >=2.6 cpu_generic*  # With OpenBLAS. MKL would add 0.7 GB.
   - torchvision>=0.21
   - pip
   - pip:

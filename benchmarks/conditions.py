@@ -78,12 +78,12 @@ CONDITIONS: dict[str, tuple[Corrupt, Callable[[np.ndarray], Noise | str] | None]
     "Blurred noise": (lambda x: field(x, lambda w: blur(w, 1), 12), None),
     "Pink noise *": (lambda x: field(x, pink, 15), None),
     "Sharpened noise *": (lambda x: field(x, lambda w: w - 0.8 * blur(w, 1), 15), None),
-    "Diagonal streaks *": (
+    "Diagonal streaks": (
         lambda x: field(x, lambda w: sum(np.roll(w, (i, i), (0, 1)) for i in range(3)), 15),
         None,
     ),
     "Laplace noise *": (lambda x: rng.laplace(x, 12), None),
-    "Speckle *": (lambda x: x * rng.gamma(25, 1 / 25, x.shape), None),
+    "Speckle": (lambda x: x * rng.gamma(25, 1 / 25, x.shape), None),
     "Rician *": (lambda x: np.hypot(rng.normal(x, 20), rng.normal(0, 20, x.shape)), None),
     "Sigma 15, WebP 90 *": (lambda x: saved(rng.normal(x, 15), "WEBP", 90), None),
     "Row stripes *": (lambda x: rng.normal(x + per_pixel(rng.normal(0, 8, (SIDE, 1)), x), 8), None),

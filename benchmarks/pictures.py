@@ -36,9 +36,24 @@ def strip(panels: dict[str, np.ndarray], path: Path, white: list[float]) -> None
 
 
 def before_and_after(path: Path) -> None:
-    noisy = np.asarray(Image.open(ROOT / "data/samples/cell.png"))
-    both = np.hstack([noisy, np.full((len(noisy), 4), 255), surenet.denoise(noisy)])
-    Image.fromarray(both.round().clip(0, 255).astype(np.uint8)).save(path, optimize=True)
+    """A micrograph, a photograph and a movie's liveliest frame, above their results."""
+    cell, photo = np.asarray(Image.open(ROOT / "data/samples/cell.png")), with_noise(CAMERA, 25)
+    clean = Neurons(400, 96).movie()
+    movie, frame = np.random.default_rng(0).poisson(clean), clean.sum((1, 2)).argmax()
+    frames = np.stack([movie[frame], surenet.denoise(movie, axes="TYX")[frame]])
+    columns = {
+        "A cell, with shot noise": (cell, surenet.denoise(cell)),
+        "A photograph, with white noise": (photo, surenet.denoise(photo)),
+        "A frame of a simulated calcium movie": frames * 255 / clean[frame].max(),
+    }
+    figure = Figure(figsize=(8.2, 5.6), layout="constrained")
+    for pair, (title, pictures) in zip(figure.subplots(2, 3).T, columns.items(), strict=True):
+        pair[0].set_title(title, size=9)
+        for axes, picture in zip(pair, pictures, strict=True):
+            axes.imshow(picture, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+            axes.set_axis_off()
+    figure.savefig(path, dpi=100)
+    Image.open(path).convert("L").save(path, optimize=True)
 
 
 def methods(path: Path) -> None:

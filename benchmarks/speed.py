@@ -1,6 +1,6 @@
 """Time surenet beside its peers, and measure the command on large files.
 
-    python benchmarks/speed.py [--megapixels 50 500]
+    python benchmarks/speed.py [--megapixels 50 500] [--beside CHECKOUT]
 
 It needs Linux, the benchmark extra and a quiet machine.
 """
@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from contenders import OURS, PEERS
+from contenders import OURS, PEERS, ours
 from measuring import machine, seconds, side_by_side, table
 from skimage import data
 
@@ -28,8 +30,10 @@ assert main(sys.argv[1:]) == 0
 print(peak_mebibytes())"""
 
 
-def noisy(side: int) -> np.ndarray:
-    clean = np.tile(data.camera(), (side // 512,) * 2)
+@cache
+def noisy(side: int, colour: bool = False) -> np.ndarray:
+    picture = data.astronaut() if colour else data.camera()
+    clean = np.tile(picture, (side // 512, side // 512, 1)[: picture.ndim])
     return np.random.default_rng(0).normal(clean, 25).astype(np.float32)
 
 
@@ -40,7 +44,7 @@ def python(*words: object) -> str:
 
 def against_peers() -> None:
     rows = {}
-    for ours, peer, side, rounds in (
+    for own, peer, side, rounds in (
         ("auto", "BM3D", 512, 3),
         ("best", "BM3D", 512, 3),
         ("auto", "scikit-image NLM", 512, 9),
@@ -50,12 +54,50 @@ def against_peers() -> None:
     ):
         image = noisy(side)
         jobs: dict[str, Callable[[], object]] = {
-            name: partial((OURS | PEERS)[name], image, 25.0) for name in (ours, peer)
+            name: partial((OURS | PEERS)[name], image, 25.0) for name in (own, peer)
         }
         first, second = side_by_side(jobs, rounds).values()
         cells = f"{side}x{side}", f"{first:.3f}", f"{second:.3f}", f"{second / first:.2f}"
-        rows[f"{ours} against {peer}"] = cells
+        rows[f"{own} against {peer}"] = cells
     table("Median seconds", ["Image", "surenet", "Peer", "Peer / surenet"], dict(rows))
+
+
+def mixture() -> None:
+    rows = {}
+    for name, side, rounds in ("gray", 512, 21), ("color", 512, 15), ("gray", 2048, 5):
+        image = noisy(side, name == "color")
+        jobs: dict[str, Callable[[], object]] = {
+            "mixed": partial(ours(model=name), image, 25.0),
+            "alone": partial(ours(model=[name]), image, 25.0),
+        }
+        mixed, alone = side_by_side(jobs, rounds).values()
+        rows[f"{name}, {side}x{side}"] = f"{alone:.3f}", f"{mixed / alone - 1:+.0%}"
+    table("The mixture", ["Median seconds of the network alone", "Added"], dict(rows))
+
+
+def blind(colour: bool) -> None:
+    OURS["auto"](noisy(1024, colour), None)
+
+
+def import_from(checkout: Path) -> None:
+    sys.path.insert(0, str(checkout))
+
+
+def beside(checkout: Path) -> None:
+    """This checkout and another, each in a process of its own."""
+    pools = {
+        name: ProcessPoolExecutor(1, get_context("spawn"), import_from, (folder.resolve(),))
+        for name, folder in (("this", Path(__file__).parents[1]), ("other", checkout))
+    }
+
+    def run(name: str, colour: bool) -> None:
+        pools[name].submit(blind, colour).result()
+
+    rows = {}
+    for label, colour in ("Grey", False), ("Colour", True):
+        this, other = side_by_side({name: partial(run, name, colour) for name in pools}, 9).values()
+        rows[label] = f"{this:.3f}", f"{other:.3f}", f"{other / this:.2f}"
+    table("Blind, at 1024x1024", ["Median seconds", "The other's", "Speed"], dict(rows))
 
 
 def overheads(folder: Path) -> None:
@@ -93,6 +135,7 @@ def main() -> None:
     add = parser.add_argument
     add("--megapixels", type=int, nargs="+", help="measure files of these sizes instead")
     add("--model", default="gray", help="the model for those files")
+    add("--beside", type=Path, help="time another checkout of surenet too")
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
@@ -103,6 +146,9 @@ def main() -> None:
             }
             table(arguments.model, ["Seconds", "Seconds a megapixel", "Peak MiB"], dict(rows))
         else:
+            if arguments.beside:
+                beside(arguments.beside)
+            mixture()
             against_peers()
             overheads(Path(scratch))
 

@@ -32,6 +32,7 @@ def scene(photo):
 
 @pytest.fixture(params=["auto", "soft", "prior-free", "sparse-em", "bump", "mlp"])
 def method(request, monkeypatch):
-    # These tests are about inputs, not about how far the mlp's fit gets.
+    # These tests are about inputs, not about how far a fit gets.
+    monkeypatch.setattr("surenet.scalar.weights._TOLERANCE", 0.3)
     monkeypatch.setattr("surenet.fitting.mlp._STEPS", 10)
     return request.param

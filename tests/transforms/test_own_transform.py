@@ -72,7 +72,9 @@ def test_it_denoises_alike_in_tiles(transform, noise, photo):
     alone, tiled = (surenet.denoise(noisy, noise=noise, model=[model], tile=t) for t in (None, 64))
     np.testing.assert_allclose(tiled, alone, atol=1e-2)
     mixed = surenet.denoise(noisy, noise=noise, model=model)
-    assert np.mean((mixed - clean) ** 2) < np.mean((alone - clean) ** 2) < 0.8 * 20**2
+    errors = [np.mean((x - clean) ** 2) for x in (mixed, alone)]
+    assert errors[0] <= errors[1] < 0.8 * 20**2
+    assert errors[0] < errors[1] or noise.correlated  # There the safeguards need a large gain.
 
 
 def test_it_trains_and_is_stored(photo, rng, tmp_path, monkeypatch):

@@ -58,7 +58,7 @@ def with_safeguards(
         cheap.append(Apart(gray))
     elif frame.pixels.shape[1] > 1:
         cheap += [components := Components(gray, frame), Guided(components, start.leader.reach)]
-    side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 32)
+    side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 64)
     windows = frame.windows(min(max(fewest * side**2, area // share), _LARGE**2), side)
     scouts = [*cheap, *(Spots(WIDTHS[1], 3.0, sign, 0) for sign in (1, -1))]
     if (first := Evidence.of(start.leader, [*scouts, *given], windows, seed)) is None:

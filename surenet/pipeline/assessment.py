@@ -82,8 +82,9 @@ def assess(group: Group, plan: Plan, seed: int) -> Risk:
         optimism = 2 * variance * freedom / (group.sample.pixels.numel() + 8 * freedom)
     # Clipping takes about its own share off the variance.
     doubt = math.hypot(group.found.error, clipped)
-    # Both of SURE's noise terms are proportional to the variance that the model claims.
-    from_noise = doubt * (2 * covariance - variance)
+    # SURE adds the noise that is kept, and takes off the noise that is removed. A noise model errs
+    # on the two apart, so their errors do not cancel. The second is SURE's own.
+    from_noise = doubt * (variance - covariance)
     sure_error = math.hypot(math.sqrt(sure_scatter / count), from_noise, optimism / 2)
     network = plan.model.shrinker._pretrained
     # A network can only fall short of the best estimate, so its misfit has a sign. A stack method
@@ -92,7 +93,7 @@ def assess(group: Group, plan: Plan, seed: int) -> Risk:
         posterior *= 1 + _NETWORK_MISFIT / 2
     misfit = posterior * (_NETWORK_MISFIT if network else _FITTED_MISFIT)
     misfit = math.hypot(misfit, min(_LEAK * variance, posterior / 3))
-    posterior_error = math.hypot(math.sqrt(posterior_scatter / count), misfit, doubt * covariance)
+    posterior_error = math.hypot(math.sqrt(posterior_scatter / count), misfit)
     sure, posterior = sure + optimism, posterior + optimism / 2
     # Texture and a scene's own grain can only add to an estimate of the noise, so overstated noise
     # is the likely cause where SURE is the lower. Under stated noise, that is plain only below half
@@ -100,6 +101,8 @@ def assess(group: Group, plan: Plan, seed: int) -> Risk:
     least = posterior if network and group.found.error else posterior / 2
     sure_error = math.hypot(sure_error, max(0.0, least - sure))
     after, error, weight = _combined(sure, sure_error, posterior, posterior_error)
+    # The noise that is kept counts in both estimates, so their mean knows it no better.
+    error = math.hypot(error, doubt * covariance)
     if len(counts) > 1:  # The windows differ, and others might have been drawn.
         risks = columns[1].lerp(columns[0], weight)
         between = (risks - counts * risks.sum() / count).square().sum().item() / count**2

@@ -14,7 +14,8 @@ from surenet.transforms.borders import wide_mean
 from surenet.utils.seeds import seeded
 
 _BIN = 4  # A faint component stands out from the noise only in binned pixels.
-_WINDOW = (1, 3, 9, 1, 3, 9)  # The steps of a mean whose deviation is 11 pixels.
+WINDOWS = (1, 3, 9, 27), (1, 3, 9, 1, 3, 9)
+"""The steps of means whose deviations are 23 and 11 pixels. A dimmer channel needs a wider one."""
 _RIDGE = 0.1  # In noise variances. A guide that varies less than this has no slope to give.
 
 
@@ -63,12 +64,13 @@ class Guided(Candidate):
 
     name = "guided"
 
-    def __init__(self, components: Components, reach_of_leader: int) -> None:
+    def __init__(self, components: Components, window: tuple[int, ...], reach: int) -> None:
+        """``window`` is one of ``WINDOWS``, and ``reach`` the leader's."""
         super().__init__()
-        self.first, self.reach = components.analysis[-1], reach_of_leader + sum(_WINDOW)
+        self.first, self.window, self.reach = components.analysis[-1], window, reach + sum(window)
 
     def forward(self, frame: Frame, removed: Tensor) -> Tensor:
-        pixels, near = frame.pixels.double(), partial(wide_mean, steps=_WINDOW)
+        pixels, near = frame.pixels.double(), partial(wide_mean, steps=self.window)
         g = torch.einsum("c,pc...->p...", self.first.to(pixels), pixels - removed)[:, None]
         # The moments of d = g - mean(g) in each window, from those of g. They need float64.
         m, g2, g3, g4 = (near(g**power) for power in (1, 2, 3, 4))

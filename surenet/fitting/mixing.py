@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from surenet.denoisers.candidates import Apart, Binned, Candidate, Input, Mean, Model
-from surenet.denoisers.components import Components, Guided
+from surenet.denoisers.components import WINDOWS, Components, Guided
 from surenet.denoisers.denoiser import Denoiser
 from surenet.denoisers.fourier import Fourier
 from surenet.denoisers.frame import Frame
@@ -57,7 +57,8 @@ def with_safeguards(
     if frame.rgb:
         cheap.append(Apart(gray))
     elif frame.pixels.shape[1] > 1:
-        cheap += [components := Components(gray, frame), Guided(components, start.leader.reach)]
+        cheap.append(components := Components(gray, frame))
+        cheap += [Guided(components, window, start.leader.reach) for window in WINDOWS]
     side, fewest, share = (_ROOMY, 2, 8) if given else (_TINY, 3 if frame.rgb else 4, 64)
     windows = frame.windows(min(max(fewest * side**2, area // share), _LARGE**2), side)
     scouts = [*cheap, *(Spots(WIDTHS[1], 3.0, sign, 0) for sign in (1, -1))]

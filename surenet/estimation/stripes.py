@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from surenet.estimation.blocks import quantile
+# Shares of the finest detail's variance. Lines that are over three times as strong as all else are
+# what was to be recorded, as in a spectrum or a kymograph: a detector that bad would not be used.
+_LEAST, _MOST = 0.05, 0.9
 
 
 def stripe_variances(planes: Tensor) -> tuple[float, float]:
@@ -24,12 +26,15 @@ def _row_variance(planes: Tensor) -> float:
     left, right = (half.nanmean(2) for half in curvature.tensor_split(2, 2))
     # Stripes are what the two halves of a row agree on.
     shared, apart = (_robust_variance((left + sign * right) / 2) for sign in (1, -1))
-    # Offsets are random, and so fill the spectrum. Fringes and lines of print are a few peaks.
-    spread = 3 * 6 * _spectral_floor((left + right) / 2)
-    return (shared - apart) / 6 if min(shared, spread) > max(10 * apart, 0.05 * typical) else 0.0
+    if not max(10 * apart, _LEAST * typical) < shared < _MOST * typical:
+        return 0.0
+    # Offsets are independent, so their spectrum is flat to its end. Fringes and lines of print are
+    # a few peaks, and the optics have taken the finest detail from the lines of a spectrograph.
+    means = (left + right) / 2
+    return (shared - apart) / 6 if 6 * _white_part(means) > means.square().nanmean() / 2 else 0.0
 
 
-def _spectral_floor(curvatures: Tensor) -> float:
+def _white_part(curvatures: Tensor) -> float:
     """The variance of the white part of lines (plane, sample), from their second differences."""
     window = torch.hann_window(curvatures.shape[1], dtype=curvatures.dtype)
     measured = curvatures[curvatures.isfinite().any(1)].nan_to_num()
@@ -37,8 +42,8 @@ def _spectral_floor(curvatures: Tensor) -> float:
         return 0.0
     power = torch.fft.rfft(measured * window).abs().square() / window.square().sum()
     gains = (2 - 2 * torch.cos(2 * math.pi * torch.fft.rfftfreq(len(window)))).square()
-    # A quarter of an exponential variable's draws lie below 0.288 of its mean.
-    return quantile((power / gains)[:, len(gains) // 4 :].flatten(), 0.25).item() / 0.288
+    # The median of an exponential variable is ln 2 of its mean.
+    return (power / gains)[:, 3 * len(gains) // 4 :].quantile(0.5).item() / math.log(2)
 
 
 def _robust_variance(values: Tensor) -> float:

@@ -52,3 +52,13 @@ def test_bands_that_change_are_removed_from_a_still_stack(photo, rng):
     with pytest.warns(surenet.SurenetWarning, match="stripes.* remain"):
         alone = surenet.denoise(noisy[0], noise=noise, model="fast")
     assert mse(result[0], clean) < 0.6 * mse(alone, clean)
+
+
+@pytest.mark.parametrize(
+    ("share", "width", "height"), [(0.15, 0.8, 3000), (0.15, 0.8, 300), (0.5, 0, 200)]
+)
+def test_the_lines_of_a_spectrum_are_no_bands(share, width, height, rng):
+    lines = (rng.random(160) < share) * rng.uniform(0, height, 160)
+    clean = np.tile(50 + ndimage.gaussian_filter(lines, width), (160, 1))
+    noisy = rng.poisson(clean)
+    assert np.std(surenet.denoise(noisy) - clean) < 0.8 * np.std(noisy - clean)

@@ -87,13 +87,15 @@ def denoise(
         stack: ``"auto"`` lets the planes of a stack help each other; ``"off"`` keeps them apart.
         channels: ``"together"`` lets the channels of axis C share what they have in common, as
             spectral or lifetime bins do. Each keeps its own noise model.
-        keep_flux: A radius in pixels. Sums over apertures that wide, or wider, are the input's.
+        keep_flux: A radius in pixels. Sums over apertures that wide, or wider, are the input's,
+            to a few percent.
         adapt: Steps of fine-tuning on this image, kept only if they lower the held-out risk.
         despike: Also remove hot pixels and cosmic rays.
-        tile: The side of a tile without its overlap. It sets the memory, not the result.
+        tile: The side of a tile without its overlap. It sets the memory, and moves the result
+            by no more than ``precision`` does.
         device: ``auto`` takes a tensor's own GPU, or else CUDA or MPS when present.
         precision: ``"auto"`` runs the networks in bfloat16 on a processor that has instructions for
-            it, and in float16 on CUDA. That moves the result by under 1% of the noise, rms.
+            it, and in float16 on CUDA, if that moves a sample by under 1% of the noise, rms.
             ``"float32"`` gives the same result on any processor.
         seed: Fixes the random probes of fits and reports.
         progress: Called with the tiles done and the tiles in all.

@@ -1,5 +1,6 @@
 """Any function of ``(batch, sigma)`` as a denoiser, for ``model=[...]``."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,11 @@ class _Function(Shrinker):
     def __init__(self, function: Callable[[Tensor, float], Any]) -> None:
         super().__init__(Decimated("haar", _LEVELS))
         self.function = function
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Function":
+        """Only a module is copied. Any other function may hold what cannot be, such as a lock."""
+        is_module = isinstance(self.function, torch.nn.Module)
+        return _Function(copy.deepcopy(self.function, memo) if is_module else self.function)
 
 
 class FunctionDenoiser(Denoiser):

@@ -3,8 +3,10 @@
 import copy
 from dataclasses import replace
 
+import torch
+
 from surenet.denoisers.denoiser import Denoiser
-from surenet.denoisers.frame import Frame, typical_level
+from surenet.denoisers.frame import Frame, concatenated, typical_level
 from surenet.denoisers.function import FunctionDenoiser
 from surenet.denoisers.mixture import Mixture
 from surenet.fitting.adaptation import adapt
@@ -17,6 +19,9 @@ from surenet.pipeline.stacking import with_stack_method
 from surenet.pipeline.strength import overstated
 from surenet.utils.devices import quickest_precision
 from surenet.utils.seeds import seeded
+
+_TRIAL_SIDE = 48
+_MOST_ROUNDING = 0.008  # Of the noise, rms. The manual promises 1% for the whole image.
 
 
 def decide(group: Group, options: Options) -> Plan:
@@ -53,8 +58,20 @@ def decide(group: Group, options: Options) -> Plan:
     if planes.depth > 1 and options.stack != "off" and min(planes.size) >= LEAST_SIDE:
         plan = with_stack_method(plan, group, options.seed)
     # Last of all, since the choices above probe the model.
-    quick = options.precision == "auto"
-    return plan.in_precision(quickest_precision(options.place)) if quick else plan
+    return _quickened(plan, frame) if options.precision == "auto" else plan
+
+
+@torch.no_grad()
+def _quickened(plan: Plan, frame: Frame) -> Plan:
+    """The plan in its device's quickest precision, unless that shows in two windows of ``frame``.
+
+    A network rounds to a share of all that it sees, so contrast far above the noise can show.
+    """
+    if (quick := plan.in_precision(quickest_precision(plan.device))) is plan:
+        return plan
+    trial = concatenated(frame.windows(2 * _TRIAL_SIDE**2, _TRIAL_SIDE))
+    change = (quick.noise_in(trial) - plan.noise_in(trial)) / trial.noise_size()
+    return quick if change.square().mean().sqrt() < _MOST_ROUNDING else plan
 
 
 def _mixed(models: dict[str, Denoiser], frame: Frame, group: Group, options: Options) -> Mixture:

@@ -1,5 +1,6 @@
 """bfloat16 on any processor: where the instructions are missing, torch emulates them."""
 
+import threading
 from contextlib import contextmanager
 
 import dask.array
@@ -41,6 +42,28 @@ def test_bfloat16_moves_a_result_by_under_a_hundredth_of_the_noise(color, scene,
     np.testing.assert_array_equal(quick, again)
     assert 0 < rms(quick - exact) < 0.01 * SIGMA
     assert quick.mean() == pytest.approx(noisy.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize(("sigma", "strength"), [(1, 1), (10, 5)])
+def test_the_bound_holds_for_high_contrast_and_strength_too(sigma, strength, scene, rng):
+    noisy, options = rng.normal(scene, sigma), {"sigma": sigma, "strength": strength}
+    exact = surenet.denoise(noisy, **options)
+    with instructions(True):
+        assert rms(surenet.denoise(noisy, **options) - exact) < 0.01 * sigma
+
+
+def test_a_function_in_a_list_need_not_be_copyable(noisy):
+    class Service:
+        def __init__(self):
+            self.lock = threading.Lock()
+
+        def smooth(self, batch, sigma):
+            return torch.nn.functional.avg_pool2d(batch, 3, 1, 1, count_include_pad=False)
+
+    options = {"sigma": SIGMA, "model": ["fast", Service().smooth]}
+    exact = surenet.denoise(noisy, **options)
+    with instructions(True):
+        assert rms(surenet.denoise(noisy, **options) - exact) < 0.01 * SIGMA
 
 
 def test_provenance_tells_what_ran_and_probes_stay_exact(noisy):

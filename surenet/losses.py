@@ -122,7 +122,7 @@ def blind_spot(
         raise InputError(f"blind_spot needs images of at least {2 * spots.spacing} pixels a side")
     given, centres = spots.mask(batch, generator)
     pair = Pair(given, batch, torch.zeros_like(batch))
-    risks = _risks(function, pair, model, 1.0) - model.variance(batch)
+    risks = _risks(function, pair, model, 1.0) - model.squared_error(batch, batch)
     return risks[..., centres].flatten(1).mean(1)
 
 

@@ -8,7 +8,7 @@ from surenet import __version__
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 _AXES = "axis letters such as TZCYX or YXS, in place of the file's own"
 _NOISE = (
-    "a kind to estimate (gaussian, poisson, poisson-gaussian, correlated, "
+    "a kind to estimate (gaussian, poisson, poisson-gaussian, speckle, rician, correlated, "
     "correlated-poisson-gaussian), a kind with values (poisson-gaussian:gain=2,offset=100,read=3), "
     "variance-map:file=FILE, or a JSON file from inspect"
 )

@@ -47,7 +47,10 @@ class PerChannel(Noise):
             return torch.cat([part.restore(x) for part, x in pairs], 1)
 
         deviation = Deviation(variance, spectrum, max(own.photon for own in deviations))
-        return Standard(torch.cat([part.pixels for part in parts], 1), deviation, restore)
+        one = noisy.new_ones([1] * noisy.ndim)
+        units = torch.broadcast_tensors(*(part.unit * one for part in parts))
+        pixels = torch.cat([part.pixels for part in parts], 1)
+        return Standard(pixels, deviation, restore, torch.cat(units, 1))
 
     def covariance(
         self, function: Function, noisy: Tensor, estimate: Tensor, generator: torch.Generator | None
@@ -72,6 +75,12 @@ class PerChannel(Noise):
 
     def stabilise(self, noisy: Tensor) -> Tensor:
         return self._joined(noisy, lambda model, x: model.stabilise(x))
+
+    def restore(self, estimate: Tensor) -> Tensor:
+        return self._joined(estimate, lambda model, x: model.restore(x))
+
+    def stabilised(self) -> Noise:
+        return PerChannel([model.stabilised() for model in self.models])
 
     def photon(self, like: Tensor) -> Tensor:
         return self._joined(like, lambda model, x: model.photon(x).expand_as(x))

@@ -41,6 +41,8 @@ _NOISES = (
     "gaussian",
     "poisson",
     "poisson-gaussian",
+    "speckle",
+    "rician",
     "correlated",
     "correlated-poisson-gaussian",
 )

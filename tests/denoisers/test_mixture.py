@@ -12,7 +12,7 @@ from surenet.denoisers.fourier import Fourier
 from surenet.denoisers.frame import Frame, prepare
 from surenet.denoisers.function import FunctionDenoiser
 from surenet.denoisers.mixture import BANDS, Mixture
-from surenet.noise import Correlated
+from surenet.noise import Correlated, Gaussian, PerChannel, Poisson
 from surenet.simulation import NOISES, Dice
 from surenet.transforms import starlet, to_opponent
 
@@ -212,6 +212,20 @@ def test_a_list_is_mixed_band_by_band_whatever_its_order(members, rng):
     assert report.mixture["identity"][0] < 0.1 and report.mixture["identity"][2] > 0.7
     assert mse(result, clean) < 0.7 * mse(ndimage.gaussian_filter(noisy, 3), clean)
     assert [model["name"] for model in report.provenance["models"]] == ["custom"]
+
+
+def test_a_function_gets_the_images_units_under_a_noise_for_each_channel(rng):
+    seen = []
+
+    def spy(batch, sigma):
+        seen.append((batch.mean().item(), sigma))
+        return batch
+
+    noise = PerChannel([Gaussian(5.0), Gaussian(5.0), Correlated(5.0, width=0.5)])
+    surenet.denoise(rng.normal(100, 5, (48, 48, 3)), axes="YXS", noise=noise, model=[spy])
+    np.testing.assert_allclose(seen[-1], (100, 5), rtol=0.02)
+    counts, level = PerChannel([Poisson(2.0), Gaussian(5.0)]), torch.full((1, 2, 1, 1), 1000.0)
+    np.testing.assert_allclose(counts.restore(counts.stabilise(level)), level, rtol=1e-3)
 
 
 def test_a_useless_member_does_a_network_no_harm(scene, rng):

@@ -6,15 +6,19 @@ The transform leaves the noise as it is, and packs whatever the planes share int
 import torch
 from torch import Tensor
 
-from surenet.denoisers.frame import Remover
+from surenet.denoisers.frame import Frame, Remover
 from surenet.stacks.stack import Stack
 from surenet.transforms import Decimated
-from surenet.transforms.borders import local_mean
+from surenet.transforms.borders import local_mean, mirror
 from surenet.transforms.cosine import cosine_basis
+from surenet.transforms.symmetries import View
 from surenet.utils import tiling
 
 # The planes in a group. Eight do no better on thin planes, and worse on thick ones.
 _GROUP = 4
+# The four groups that hold a plane each see it in another way. The network's own errors then partly
+# cancel, as they do over several passes.
+_VIEWS = View(), View(3, 3, turned=True), View(2, 1, mirrored=True), View(1, 2, True, mirrored=True)
 
 
 def across_planes(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
@@ -26,7 +30,7 @@ def across_planes(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
 
 
 def _in_groups(stack: Stack, remove: Remover, variance: Tensor) -> Tensor:
-    """The noise that is found in half-overlapping groups of planes, from all the runs at once."""
+    """The noise that is found in overlapping groups of planes, from all the runs at once."""
     noisy, variance = (x.unflatten(0, (stack.runs, -1)) for x in (stack.pixels, variance))
     depth = noisy.shape[1]
     # The repeats may lie along either axis. Where planes are more alike than runs, it is this one.
@@ -37,14 +41,23 @@ def _in_groups(stack: Stack, remove: Remover, variance: Tensor) -> Tensor:
     basis = torch.kron(cosine_basis(stack.runs), cosine_basis(length)).float()
     taper = torch.sin(torch.pi * (torch.arange(length) + 0.5) / length).view(-1, 1, 1, 1)
     removed, weights = torch.zeros_like(noisy), torch.zeros(depth, 1, 1, 1)
-    for start in tiling.even_edges(depth - length, length // 2) if depth > length else [0]:
+    starts = tiling.even_edges(depth - length, length // _GROUP or 1) if depth > length else [0]
+    for index, start in enumerate(starts):
         group = slice(start, start + length)
         mixed = torch.tensordot(basis, noisy[:, group].flatten(0, 1), 1)
         # Each transformed plane draws on all the planes, and so has their mean variance.
-        found = remove(stack.frame(mixed, variance[:, group].mean((0, 1))))
+        frame = stack.frame(mixed, variance[:, group].mean((0, 1)))
+        found = _in_view(remove, frame, _VIEWS[index % len(_VIEWS)])
         removed[:, group] += taper * torch.tensordot(basis.T, found, 1).unflatten(0, (-1, length))
         weights[group] += taper
     return (removed / weights).flatten(0, 1)
+
+
+def _in_view(remove: Remover, frame: Frame, view: View) -> Tensor:
+    def seen(x: Tensor) -> Tensor:
+        return view.applied(mirror(mirror(x, -2, view.down, 0), -1, view.right, 0), 2)
+
+    return view.undone(remove(frame.moved(seen)), 2)[..., view.down :, view.right :]
 
 
 def _veto(stack: Stack, alone: Tensor, together: Tensor, variance: Tensor) -> Tensor:

@@ -42,17 +42,17 @@ class EstimatorRisk(nn.Module):
         self.estimator = estimator
 
     def forward(self, examples: Examples) -> Tensor:
-        evidence, judge = examples.evidence, Judge(examples)
+        evidence, wiener = examples.evidence, WienerLoss(examples)
         reading = self.estimator(evidence)
         profile, of_level = reading.profile, reading.of_level
         factors = self.estimator.factors(
             evidence.cells, of_level.detach(), profile.detach(), reading.uneven.detach()
         )
         # The curve and the profile must serve alone too, or the factors would do their work.
-        without_places = judge.loss(profile, of_level[:, None, None])[0]
-        described, described_miss = judge.loss(profile, (of_level + factors)[:, None, None])
+        without_places = wiener.loss(profile, of_level[:, None, None])[0]
+        described, described_miss = wiener.loss(profile, (of_level + factors)[:, None, None])
         shift = reading.shift.view(-1, 1, 1, 1)
-        physical, physical_miss = judge.loss(shift, evidence.physical[:, :, None, None])
+        physical, physical_miss = wiener.loss(shift, evidence.physical[:, :, None, None])
         saving = (described + _FAVOUR - physical).detach()
         choice = saving.abs().clamp(max=1) * softplus(-saving.sign() * reading.fits)
         miss = torch.where(reading.fits > 0, physical_miss, described_miss)
@@ -60,10 +60,10 @@ class EstimatorRisk(nn.Module):
         # The shift matters only where the fit has a chance to be chosen.
         shifted = physical * reading.fits.detach().sigmoid()
         parts = 0.7 * described + 0.3 * without_places + 0.3 * shifted + choice + 0.05 * doubt
-        return parts + judge.of_curve(reading) + 0.1 * judge.of_unevenness(reading)
+        return parts + wiener.of_curve(reading) + 0.1 * wiener.of_unevenness(reading)
 
 
-class Judge:
+class WienerLoss:
     """The truth of a batch, as variances (image, channel, level, orientation, row, column)."""
 
     def __init__(self, examples: Examples) -> None:

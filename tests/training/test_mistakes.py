@@ -8,7 +8,7 @@ import torch
 from surenet.estimation.cells import rough_unit
 from surenet.simulation import QUIET, Pair
 from surenet.training.exposures import example
-from surenet.training.mistakes import Judge
+from surenet.training.mistakes import WienerLoss
 
 
 @pytest.fixture
@@ -29,7 +29,9 @@ def test_two_exposures_give_the_noise_and_the_scene(grains):
 def test_erasing_a_scene_costs_far_more_than_leaving_its_noise(grains):
     truth = grains[0]
     low, right, high = (
-        Judge(truth).loss(truth.profile + math.log(factor), truth.factors[:, None, None])[0].item()
+        WienerLoss(truth)
+        .loss(truth.profile + math.log(factor), truth.factors[:, None, None])[0]
+        .item()
         for factor in (1 / 4, 1, 4)
     )
     assert right == pytest.approx(0, abs=1e-4)

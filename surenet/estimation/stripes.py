@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-# Shares of the finest detail's variance. Lines that are over three times as strong as all else are
-# what was to be recorded, as in a spectrum or a kymograph: a detector that bad would not be used.
-_LEAST, _MOST = 0.05, 0.9
+# In deviations of the noise along a row. Stronger lines are what was to be recorded, as in a
+# spectrum or a kymograph: a detector that bad would not be used.
+_STRONGEST = 3
 
 
 def stripe_variances(planes: Tensor) -> tuple[float, float]:
@@ -26,12 +26,12 @@ def _row_variance(planes: Tensor) -> float:
     left, right = (half.nanmean(2) for half in curvature.tensor_split(2, 2))
     # Stripes are what the two halves of a row agree on.
     shared, apart = (_robust_variance((left + sign * right) / 2) for sign in (1, -1))
-    if not max(10 * apart, _LEAST * typical) < shared < _MOST * typical:
+    if not max(10 * apart, 0.05 * typical) < shared < _STRONGEST**2 * apart * planes.shape[2]:
         return 0.0
     # Offsets are independent, so their spectrum is flat to its end. Fringes and lines of print are
     # a few peaks, and the optics have taken the finest detail from the lines of a spectrograph.
     means = (left + right) / 2
-    return (shared - apart) / 6 if 6 * _white_part(means) > means.square().nanmean() / 2 else 0.0
+    return (shared - apart) / 6 if 6 * _white_part(means) > 0.4 * means.square().nanmean() else 0.0
 
 
 def _white_part(curvatures: Tensor) -> float:

@@ -3,22 +3,23 @@
 The transform leaves the noise as it is, and packs whatever the planes share into the first few.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from surenet.denoisers.frame import Frame, Remover
+from surenet.denoisers.frame import Remover
 from surenet.stacks.stack import Stack
 from surenet.transforms import Decimated
-from surenet.transforms.borders import local_mean, mirror
+from surenet.transforms.borders import local_mean
 from surenet.transforms.cosine import cosine_basis
-from surenet.transforms.symmetries import View
 from surenet.utils import tiling
 
 # The planes in a group. Eight do no better on thin planes, and worse on thick ones.
 _GROUP = 4
-# The four groups that hold a plane each see it in another way. The network's own errors then partly
-# cancel, as they do over several passes.
-_VIEWS = View(), View(3, 3, turned=True), View(2, 1, mirrored=True), View(1, 2, True, mirrored=True)
+# The four groups that hold a plane each see it flipped another way. The network's own errors then
+# partly cancel, as they do over several passes.
+_FLIPS = (), (-2, -1), (-1,), (-2,)
 
 
 def across_planes(stack: Stack, remove: Remover, alone: Tensor) -> Tensor:
@@ -47,17 +48,11 @@ def _in_groups(stack: Stack, remove: Remover, variance: Tensor) -> Tensor:
         mixed = torch.tensordot(basis, noisy[:, group].flatten(0, 1), 1)
         # Each transformed plane draws on all the planes, and so has their mean variance.
         frame = stack.frame(mixed, variance[:, group].mean((0, 1)))
-        found = _in_view(remove, frame, _VIEWS[index % len(_VIEWS)])
+        flipped = partial(torch.flip, dims=_FLIPS[index % len(_FLIPS)])
+        found = flipped(remove(frame.moved(flipped)))
         removed[:, group] += taper * torch.tensordot(basis.T, found, 1).unflatten(0, (-1, length))
         weights[group] += taper
     return (removed / weights).flatten(0, 1)
-
-
-def _in_view(remove: Remover, frame: Frame, view: View) -> Tensor:
-    def seen(x: Tensor) -> Tensor:
-        return view.applied(mirror(mirror(x, -2, view.down, 0), -1, view.right, 0), 2)
-
-    return view.undone(remove(frame.moved(seen)), 2)[..., view.down :, view.right :]
 
 
 def _veto(stack: Stack, alone: Tensor, together: Tensor, variance: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from scipy import ndimage
 
 import surenet
+from surenet.estimation.stripes import stripe_variances
 
 
 def mse(a, b):
@@ -62,3 +63,9 @@ def test_the_lines_of_a_spectrum_are_no_bands(share, width, height, rng):
     clean = np.tile(50 + ndimage.gaussian_filter(lines, width), (160, 1))
     noisy = rng.poisson(clean)
     assert np.std(surenet.denoise(noisy) - clean) < 0.8 * np.std(noisy - clean)
+
+
+def test_strong_bands_on_an_empty_ground_are_always_found(rng):
+    planes = rng.normal(0, 1, (20, 1, 256, 256)) + rng.normal(0, 2, (20, 1, 256, 1))
+    found = [stripe_variances(plane)[0] for plane in torch.tensor(planes)]
+    np.testing.assert_allclose(found, 4, rtol=0.6)

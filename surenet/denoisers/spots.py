@@ -61,5 +61,7 @@ def scores(frame: Frame, x: Tensor, width: float) -> Tensor:
         field = Deviation(None, deviation.spectrum).probe(like, seeded(0))
         variance = blurred(field, width).square().mean((2, 3), keepdim=True)
     if (local := deviation.pixel_variance()) is not None:
-        variance = variance * blurred(local, 3 * width)
+        # The squared filter weighs each pixel's variance, so a camera's noisy pixel is no spot.
+        # Counts give their own variance, which a dark gap understates: hence the wider mean too.
+        variance = variance * blurred(local, width / 2**0.5).maximum(blurred(local, 3 * width))
     return blurred(x, width) / variance.sqrt()

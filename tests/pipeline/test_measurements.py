@@ -7,8 +7,10 @@ from scipy import ndimage
 
 import surenet
 from surenet.denoisers.frame import Frame, prepare
+from surenet.denoisers.spots import scores
 from surenet.fitting.peaks import spots_in
 from surenet.noise import Correlated, Gaussian, Poisson
+from surenet.noise.deviation import Deviation
 
 QUICK = {"model": "fast"}
 
@@ -147,3 +149,11 @@ def test_despike_finds_the_noise_and_the_mixture_without_the_spikes(rng):
     noisy = clean + 10 * rng.standard_t(3, clean.shape)
     result = surenet.denoise(noisy, despike=True, **QUICK)
     assert mse(result, clean) < mse(ndimage.gaussian_filter(noisy, 2), clean)
+
+
+def test_a_noisy_pixel_of_a_camera_scores_like_any_other():
+    variance = torch.ones(400, 1, 17, 17)
+    variance[..., 8, 8] = 100
+    frame = Frame(torch.zeros_like(variance), Deviation(variance))
+    noise = frame.probe(torch.Generator().manual_seed(0))
+    assert scores(frame, noise, 1.0)[..., 8, 8].std().item() == pytest.approx(1, abs=0.12)

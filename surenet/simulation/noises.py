@@ -120,7 +120,7 @@ def scanner(scene: Tensor, dice: Dice) -> Exposure:
 
 def speckle(scene: Tensor, dice: Dice) -> Exposure:
     """Coherent light or sound, of 1 to 16 looks, shown as intensity, amplitude or in decibels."""
-    looks, power = round(dice.log_uniform(1, 16)), dice.choice([1, 0.5, 0], [2, 1, 2])
+    looks, power = round(dice.log_uniform(1, 16)), dice.choice([1, 0.5, 0], [2, 1, 1])
     widths = dice.choice([(0, 0), (dice.uniform(0.2, 0.8), dice.log_uniform(0.3, 1.8))])
 
     def draw() -> Tensor:
@@ -144,9 +144,7 @@ def streaks(scene: Tensor, dice: Dice) -> Exposure:
         for turn in (0, dice.uniform(0, 1))
     ]
     between = (2 * dice.smooth_field(side, 2)).sigmoid()
-    # Where the body is thickest, the fewest photons get through.
-    starved = dice.uniform(0.15, 0.7) * dice.smooth_field(side, 3 + dice.below(3))
-    level = dice.log_uniform(2, 50) / 255 * starved.exp()
+    level = dice.log_uniform(2, 50) / 255 * (0.25 * dice.smooth_field(side, 3)).exp()
 
     def draw() -> Tensor:
         first, second = (dice.field(fan, scene.shape[1]) for fan in fans)

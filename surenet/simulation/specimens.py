@@ -69,24 +69,6 @@ def granules(side: int, dice: Dice) -> Tensor:
     return _stretched(field + shapes)
 
 
-def grit(side: int, dice: Dice) -> Tensor:
-    """A rough surface whose grains are as small as pixels: sand, plaster, a distant gravel path.
-
-    Its spectrum is nearly that of white noise. What gives it away is dark specks of several sizes,
-    and a contrast that comes and goes with the focus and the light.
-    """
-    radius = polar_frequencies(side)[0]
-    fine, coarse = (
-        dice.field((-((dice.uniform(*widths) * radius) ** 2) / 2).exp())
-        for widths in ((0.35, 0.55), (0.7, 1.2))
-    )
-    specks = fine - dice.uniform(0.6, 1.6) * (coarse - dice.uniform(0.7, 1.5)).relu()
-    specks = (specks - specks.mean()) / specks.std()
-    contrast = (dice.uniform(0.3, 0.6) * dice.smooth_field(side, 2 + dice.below(2))).exp()
-    ground = dice.uniform(0, 1) * dice.smooth_field(side, 3 + dice.below(20))
-    return _stretched(contrast * specks + ground)
-
-
 def clouds(side: int, dice: Dice) -> Tensor:
     """Detail at every scale, with a power law for its spectrum: nebulae, terrain, radiographs."""
     radius = polar_frequencies(side)[0]
@@ -194,23 +176,22 @@ def shading(side: int, dice: Dice) -> Tensor:
 
 Specimen = Callable[[int, Dice], Tensor]
 SPECIMENS: dict[Specimen, float] = {
-    cells: 8,
+    cells: 9,
     beads: 6,
     lattice: 7,
-    granules: 10,
-    grit: 4,
+    granules: 11,
     clouds: 7,
     ridges: 6,
     fringes: 7,
     filaments: 6,
     spots: 7,
-    stars: 11,
-    text: 8,
+    stars: 13,
+    text: 7,
     maps: 4,
     pebbles: 4,
-    shading: 5,
+    shading: 6,
 }
-"""Each kind, and its odds of being drawn."""
+"""Each kind, and how often in a hundred it is drawn."""
 
 
 def _stretched(field: Tensor) -> Tensor:

@@ -18,11 +18,12 @@ def shrunk(courses: Tensor) -> Tensor:
 
     Most details of a time course are zero, so each level of all the courses is fitted with a
     sparse prior. That posterior mean ``p`` blunts a spike by a quarter. It only serves as the
-    pilot of a Wiener filter, ``d p^2 / (p^2 + 1)``, which leaves a clear spike its height.
+    pilot of a Wiener filter, ``d p^2 / (p^2 + 1)``, which leaves a clear spike its height. For
+    that a Laplace slab will do, and the default slab would take most of a movie's time.
     """
     frames = courses.shape[1]
     low, details = _analyse(courses, min(_LEVELS, max(1, frames.bit_length() - 2)))
-    means = [fit_sparse_em(level[:, :frames], 1.0)(level) for level in details.numpy()]
+    means = [fit_sparse_em(level[:, :frames], 1.0, "laplace")(level) for level in details.numpy()]
     first = _synthesise(low, torch.stack([torch.as_tensor(mean).float() for mean in means]))
     energy = _analyse(first, len(details))[1].square_()
     return _synthesise(low, details * energy / (energy + 1))

@@ -9,8 +9,9 @@ PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 demo: .venv/installed
 	$(BIN)/surenet denoise data/samples/cell.png -o demo-cell.png --report demo-cell.html --overwrite
 
+# Each worker has a core, so further threads of NumPy's or torch's would only wait for each other.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
 
 # Needs Xvfb, Mesa and Qt's xcb libraries; .ci/run lists Debian's packages.
 test-viewer: $(VIEWER)/installed

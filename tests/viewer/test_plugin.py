@@ -120,7 +120,8 @@ def test_a_lazy_layer_stays_lazy_and_the_plane_in_view_is_ready(viewer, panel, p
     quick(panel)
     assert press(panel.denoise).startswith("Done")
     clean = viewer.layers["movie denoised"].data
-    assert isinstance(clean, da.Array) and len(set(reads)) < len(movie) / 4
+    # The trials read some 550 frames, and the plane in view needs two windows of 251.
+    assert isinstance(clean, da.Array) and len(set(reads)) < len(movie) / 2
     assert isinstance(viewer.layers["movie residual"].data, da.Array)
     assert "Axes: TYX" in panel.details.toPlainText() and "lazy" in panel.details.toPlainText()
     reads.clear()

@@ -1,6 +1,6 @@
 """Run surenet's methods and its peers on the same noisy images.
 
-    python benchmarks/compare.py --clean SET12 --real FMD CC15 [--plot docs/images/benchmark.png]
+    python benchmarks/compare.py --clean SET12 --real FMD CC15 [--plot benchmark.png]
 
 It needs Linux and the benchmark extra. The images have 8 bits.
 """

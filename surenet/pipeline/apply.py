@@ -110,11 +110,13 @@ class Plan:
         """
         if self.model is None or precision == self.precision:
             return self
+        if not any(isinstance(module, Net) for module in self.model.modules()):
+            return self
         model = copy.deepcopy(self.model)
-        networks = [module for module in model.modules() if isinstance(module, Net)]
-        for network in networks:
-            network.precision = precision
-        return replace(self, model=model, precision=precision) if networks else self
+        for module in model.modules():
+            if isinstance(module, Net):
+                module.precision = precision
+        return replace(self, model=model, precision=precision)
 
     def exact(self) -> "Plan":
         """This plan in full precision, which the finite differences of SURE need."""
